@@ -1,0 +1,31 @@
+# `make help` lists the targets and variables.
+
+## BUILD: where objects, libraries and programs go
+BUILD ?= build
+## GEN: where generated sources go
+GEN ?= gen
+## GPU: the GPU back end, one of cuda, hip and none; cuda if nvcc is on PATH
+GPU ?= $(if $(shell command -v $(NVCC)),cuda,none)
+NVCC ?= nvcc
+## FAMILIES: the families of kernels to build
+FAMILIES ?= $(notdir $(basename $(wildcard scripts/make/families/*.mk)))
+
+.PHONY: all gen clean help FORCE
+all: ## build libkiln.so and libkiln.a
+
+include scripts/make/rules.mk
+include scripts/make/gpu_$(GPU).mk
+$(eval $(call add_folder,runtime))
+include $(FAMILIES:%=scripts/make/families/%.mk)
+include scripts/make/library.mk
+include scripts/make/tests.mk
+
+gen: $(GENERATED) ## expand templates/ into gen/
+
+clean: ## remove everything that make wrote
+	rm -rf $(BUILD) $(filter-out %/README.md,$(wildcard $(GEN)/* $(GEN)/.stamps))
+
+help: ## print this list
+	@awk -f scripts/help.awk Makefile scripts/make/*.mk scripts/make/families/*.mk
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,7 @@
+// The whole of Kiln's C interface.
+#ifndef KILN_H
+#define KILN_H
+
+#include <kiln/runtime.h>
+
+#endif

@@ -1,0 +1,1 @@
+GPU_DESCRIPTION := no GPU back end

@@ -1,0 +1,35 @@
+# Tests and benchmarks link the library's objects, so that they can reach its internals.
+HARNESS_OBJECTS := $(call host_objects,tests/harness/gpu_tools_none.c)
+ifneq ($(GPU),none)
+HARNESS_OBJECTS := $(call gpu_objects,$(or $(GPU_TOOLS),tests/harness/gpu_tools.cu))
+endif
+HARNESS_OBJECTS += $(call host_objects,tests/harness/values.c)
+$(BUILD)/obj/tests/%: FILE_FLAGS += -Itests $(if $(filter %.cu,$<),,-Wno-double-promotion)
+
+# $(call program,NAME,SOURCES): links $(BUILD)/bin/NAME.
+define program
+$(BUILD)/bin/$1: $(call host_objects,$(filter %.c,$2)) $(call gpu_objects,$(filter %.cu,$2)) $(HARNESS_OBJECTS) \
+    $(OBJECTS) $(BUILD)/flags/LINK_INPUTS
+	$$(call say,LINK)
+	$(Q)scripts/compile.sh $$@ $(CC) $$(filter %.o,$$^) -rdynamic $$(LIBRARIES) $(LDFLAGS)
+endef
+
+$(eval $(call program,check,tests/harness/runner.c tests/harness/buffers.c $(TEST_SOURCES)))
+# A family's benchmark is made of tests/bench/FAMILY*.c.
+BENCHMARKS := $(foreach family,$(FAMILIES),$(if $(wildcard tests/bench/$(family)*.c),$(family)))
+$(foreach family,$(BENCHMARKS),$(eval $(call program,bench_$(family), \
+    tests/bench/timing.c $(wildcard tests/bench/$(family)*.c) $(BENCH_SOURCES_$(family)))))
+
+.PHONY: check check-large bench programs
+programs: $(BUILD)/bin/check $(BENCHMARKS:%=$(BUILD)/bin/bench_%) ## build the tests and benchmarks without running them
+
+## ARGS: arguments for the tests or a benchmark; --help lists them
+check: all $(BUILD)/bin/check ## test every back end that is present, the generator and the build
+	$(Q)KILN_BUILD=$(BUILD) KILN_GPU=$(GPU) $(BUILD)/bin/check --scripts tests/scripts $(ARGS)
+
+check-large: $(BUILD)/bin/check ## test sizes past 2^31 and 2^32; needs a large GPU
+	$(Q)$< --large $(ARGS)
+
+bench: bench-embedding ## time embedding training; bench-cache, bench-binary and bench-gemm time the others
+bench-%: $(BUILD)/bin/bench_% FORCE
+	$(Q)$< $(ARGS)

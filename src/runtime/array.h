@@ -1,0 +1,39 @@
+// Checks on the arrays and workspaces that callers pass.
+#pragma once
+
+#include "runtime/base.h"
+
+// Sets of types.
+#define KILN_TYPE(dtype) (1u << (dtype))
+#define KILN_INDEX_TYPES (KILN_TYPE(KILN_I32) | KILN_TYPE(KILN_I64))
+#define KILN_REAL_TYPES (KILN_TYPE(KILN_F32) | KILN_TYPE(KILN_F16) | KILN_TYPE(KILN_BF16))
+
+// Far above any memory, and low enough that sizes in bytes cannot overflow.
+#define KILN_MAX_ELEMENTS (INT64_C(1) << 48)
+
+KILN_EXTERN kiln_status kiln_require_type(const char *name, kiln_dtype dtype, unsigned types);
+
+// Requires one of `types` and at least `count` elements, aligned and within the device's reach.
+KILN_EXTERN kiln_status kiln_require_array(const kiln_device *device, const char *name, kiln_array array,
+                                           unsigned types, int64_t count);
+
+KILN_EXTERN kiln_status kiln_require_disjoint(const char *name, kiln_array array, const char *other_name,
+                                              kiln_array other);
+
+KILN_EXTERN kiln_status kiln_require_workspace(const kiln_device *device, kiln_workspace workspace,
+                                               size_t bytes);
+
+static inline kiln_array kiln_workspace_array(kiln_workspace workspace) {
+    const kiln_array bytes = {workspace.data, (int64_t)workspace.bytes, KILN_U8};
+    return bytes;
+}
+
+// Cuts a workspace into aligned pieces. Cutting up a null one only measures it, so that one function
+// can both size a workspace and lay it out.
+typedef struct {
+    char *base;
+    size_t bytes; // Needed so far, with the room to align any base.
+} kiln_arena;
+
+KILN_EXTERN kiln_arena kiln_arena_over(void *data);
+KILN_EXTERN void *kiln_arena_take(kiln_arena *arena, int64_t count, size_t element_bytes);

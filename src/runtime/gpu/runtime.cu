@@ -1,0 +1,224 @@
+// The runtime table of CUDA and HIP.
+#include "runtime/device.h"
+#include "runtime/gpu/api.cuh"
+
+#include <stdio.h>
+
+#define GPU KILN_GPU_API
+
+using kiln::NativeStream;
+using kiln::OnDevice;
+using kiln::status_of;
+
+namespace {
+
+#ifdef __HIP__
+
+constexpr const char *vendor = "AMD";
+using NativeProperties = hipDeviceProp_t;
+
+void read_vendor_properties(const NativeProperties &native, kiln_properties *properties) {
+    properties->shared_bytes = native.sharedMemPerBlock;
+}
+
+kiln_status refuse_uncovered(const NativeProperties &native) {
+    return kiln_fail(KILN_NO_DEVICE, "this build has no code for %s; rebuild with make hip HIP_ARCH=%s",
+                     native.name, native.gcnArchName);
+}
+
+hipError_t allocate_pinned(void **data, size_t bytes) {
+    return hipHostMalloc(data, bytes, hipHostMallocPortable | hipHostMallocMapped);
+}
+
+hipError_t release_pinned(void *data) {
+    return hipHostFree(data);
+}
+
+bool is_reachable(const hipPointerAttribute_t &pointer, int index) {
+    return pointer.devicePointer && (pointer.hostPointer || pointer.device == index);
+}
+
+hipError_t start_kernel(const void *kernel, const kiln_grid *grid, void **arguments, NativeStream stream) {
+    return hipLaunchKernel(kernel, dim3(grid->blocks), dim3(grid->threads), arguments, grid->shared_bytes,
+                           stream);
+}
+
+using PointerAttributes = hipPointerAttribute_t;
+
+#else
+
+constexpr const char *vendor = "NVIDIA";
+using NativeProperties = cudaDeviceProp;
+
+void read_vendor_properties(const NativeProperties &native, kiln_properties *properties) {
+    properties->architecture = native.major * 10 + native.minor;
+    properties->shared_bytes = native.sharedMemPerBlockOptin;
+}
+
+kiln_status refuse_uncovered(const NativeProperties &native) {
+    return kiln_fail(KILN_NO_DEVICE, "this build has no code for %s; rebuild with make CUDA_ARCH=%d%d",
+                     native.name, native.major, native.minor);
+}
+
+cudaError_t allocate_pinned(void **data, size_t bytes) {
+    return cudaHostAlloc(data, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
+}
+
+cudaError_t release_pinned(void *data) {
+    return cudaFreeHost(data);
+}
+
+bool is_reachable(const cudaPointerAttributes &pointer, int index) {
+    return pointer.type == cudaMemoryTypeDevice ? pointer.device == index
+                                                : pointer.type != cudaMemoryTypeUnregistered;
+}
+
+cudaError_t start_kernel(const void *kernel, const kiln_grid *grid, void **arguments, NativeStream stream) {
+    constexpr size_t shared_without_asking = 32 << 10; // 48 KiB, less room for static shared memory
+    if (grid->shared_bytes > shared_without_asking) {
+        cudaFuncAttributes function;
+        cudaError_t error = cudaFuncGetAttributes(&function, kernel);
+        if (error == cudaSuccess && (size_t)function.maxDynamicSharedSizeBytes < grid->shared_bytes) {
+            // Ask for all there is, so that threads which want different amounts cannot undo each other.
+            int device = 0, most = 0;
+            cudaGetDevice(&device);
+            cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+            error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         most - (int)function.sharedSizeBytes);
+        }
+        if (error != cudaSuccess)
+            return error;
+    }
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {
+        dim3(grid->blocks), dim3(grid->threads), grid->shared_bytes, stream, attributes, 0};
+    if (grid->early) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (grid->cluster_blocks) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+        attributes[config.numAttrs++].val.clusterDim = {(unsigned)grid->cluster_blocks, 1, 1};
+    }
+    return cudaLaunchKernelExC(&config, kernel, arguments);
+}
+
+using PointerAttributes = cudaPointerAttributes;
+
+#endif
+
+// The driver can describe this only if the build has code for the current GPU.
+__global__ void probe() {}
+
+kiln_status count(int *devices) {
+    const auto error = GPU(GetDeviceCount)(devices);
+    if (error == GPU(Success))
+        return KILN_OK;
+    (void)GPU(GetLastError)();
+    return kiln_fail(KILN_NO_DEVICE, "no %s GPU with a working driver was found: %s", vendor,
+                     GPU(GetErrorString)(error));
+}
+
+kiln_status describe(int index, kiln_properties *properties) {
+    const OnDevice current(index);
+    NativeProperties native;
+    KILN_TRY(status_of(GPU(GetDeviceProperties)(&native, index), "read the GPU's properties"));
+    snprintf(properties->name, sizeof properties->name, "%.127s", native.name);
+    properties->multiprocessors = native.multiProcessorCount;
+    properties->warp_lanes = native.warpSize;
+    properties->l2_bytes = native.l2CacheSize;
+    read_vendor_properties(native, properties);
+
+    KILN_TRY(status_of(GPU(Free)(nullptr), "start the GPU"));
+    GPU(FuncAttributes) attributes;
+    if (status_of(GPU(FuncGetAttributes)(&attributes, reinterpret_cast<const void *>(probe)), "load kernels"))
+        return refuse_uncovered(native);
+    return KILN_OK;
+}
+
+kiln_status allocate(int index, kiln_memory_kind kind, size_t bytes, void **data) {
+    const OnDevice current(index);
+    const bool pinned = kind == KILN_HOST_MEMORY;
+    char action[80];
+    snprintf(action, sizeof action, "allocate %zu bytes of %s memory", bytes, pinned ? "pinned host" : "GPU");
+    return status_of(pinned ? allocate_pinned(data, bytes) : GPU(Malloc)(data, bytes), action);
+}
+
+void release(int index, kiln_memory_kind kind, void *data) {
+    const OnDevice current(index);
+    (void)(kind == KILN_HOST_MEMORY ? release_pinned(data) : GPU(Free)(data));
+}
+
+bool can_reach(int index, const void *data) {
+    PointerAttributes pointer;
+    return status_of(GPU(PointerGetAttributes)(&pointer, data), "look up an address") == KILN_OK &&
+           is_reachable(pointer, index);
+}
+
+kiln_status copy(int index, void *to, const void *from, size_t bytes, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDefault), NativeStream(stream)), "copy");
+}
+
+kiln_status fill(int index, void *to, int byte, size_t bytes, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(GPU(MemsetAsync)(to, byte, bytes, NativeStream(stream)), "fill memory");
+}
+
+kiln_status synchronize(int index, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(GPU(StreamSynchronize)(NativeStream(stream)), "finish the stream's work");
+}
+
+kiln_status create_stream(int index, kiln_stream *stream) {
+    const OnDevice current(index);
+    return status_of(
+        GPU(StreamCreateWithFlags)(reinterpret_cast<NativeStream *>(stream), GPU(StreamNonBlocking)),
+        "create a stream");
+}
+
+void destroy_stream(int index, kiln_stream stream) {
+    const OnDevice current(index);
+    (void)GPU(StreamDestroy)(NativeStream(stream));
+}
+
+using NativeEvent = GPU(Event_t);
+
+kiln_status create_event(int index, kiln_event *event) {
+    const OnDevice current(index);
+    return status_of(
+        GPU(EventCreateWithFlags)(reinterpret_cast<NativeEvent *>(event), GPU(EventDisableTiming)),
+        "create an event");
+}
+
+void destroy_event(int index, kiln_event event) {
+    const OnDevice current(index);
+    (void)GPU(EventDestroy)(NativeEvent(event));
+}
+
+kiln_status record_event(int index, kiln_event event, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(GPU(EventRecord)(NativeEvent(event), NativeStream(stream)), "record an event");
+}
+
+kiln_status await_event(int index, kiln_event event, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(GPU(StreamWaitEvent)(NativeStream(stream), NativeEvent(event), 0), "wait for an event");
+}
+
+kiln_status launch(int index, const void *kernel, const kiln_grid *grid, const void *arguments,
+                   kiln_stream stream) {
+    const OnDevice current(index);
+    void *parameters[] = {const_cast<void *>(arguments)};
+    return status_of(start_kernel(kernel, grid, parameters, NativeStream(stream)), "launch a kernel");
+}
+
+} // namespace
+
+const kiln_runtime *kiln_gpu_runtime() {
+    static const kiln_runtime runtime = {count,         describe,       allocate,     release,
+                                         can_reach,     copy,           fill,         synchronize,
+                                         create_stream, destroy_stream, create_event, destroy_event,
+                                         record_event,  await_event,    launch};
+    return &runtime;
+}

@@ -1,0 +1,138 @@
+// Every difference between CUDA, HIP and the test emulator that kernels can see.
+//
+// Kernels think in teams: 32 consecutive threads, which are a warp on NVIDIA and half of a wavefront on
+// AMD's CDNA. A whole team must reach each shuffle, ballot and sync_team together.
+#pragma once
+
+#include "runtime/float16.h"
+
+#if defined(KILN_EMULATED)
+#    include "emulator/builtins.h"
+#elif defined(__HIP__)
+#    include <hip/hip_runtime.h>
+#    define KILN_KERNEL(threads, resident_blocks) static __global__ void __launch_bounds__(threads)
+#    define KILN_ARGUMENTS(Type) const Type
+#    define KILN_PARAMETER(Type) Type
+#else
+#    define KILN_PTX 1
+#    define KILN_KERNEL(threads, resident_blocks)                                                            \
+        static __global__ void __launch_bounds__(threads, resident_blocks)
+#    define KILN_ARGUMENTS(Type) const __grid_constant__ Type
+#    define KILN_PARAMETER(Type) Type
+#endif
+
+#define KILN_DEVICE __device__ __forceinline__
+
+namespace kiln {
+
+constexpr int TEAM = 32;
+
+KILN_DEVICE int team_lane() {
+    return threadIdx.x % TEAM;
+}
+
+#ifndef KILN_EMULATED
+template <class T>
+KILN_DEVICE T *dynamic_shared() {
+    extern __shared__ __attribute__((aligned(16))) char shared_bytes[];
+    return reinterpret_cast<T *>(shared_bytes);
+}
+#endif
+
+// ---- Lanes. `width`, a power of two, cuts the team into groups that each number their lanes from 0.
+
+#if KILN_PTX
+template <class T>
+KILN_DEVICE T shuffle(T value, int lane, int width = TEAM) {
+    return __shfl_sync(~0u, value, lane, width);
+}
+template <class T>
+KILN_DEVICE T shuffle_xor(T value, int mask) {
+    return __shfl_xor_sync(~0u, value, mask);
+}
+template <class T>
+KILN_DEVICE T shuffle_up(T value, int by, int width = TEAM) {
+    return __shfl_up_sync(~0u, value, by, width);
+}
+KILN_DEVICE uint32_t ballot(bool vote) {
+    return __ballot_sync(~0u, vote);
+}
+KILN_DEVICE void sync_team() {
+    __syncwarp();
+}
+#else
+template <class T>
+KILN_DEVICE T shuffle(T value, int lane, int width = TEAM) {
+    return __shfl(value, lane & (width - 1), width);
+}
+template <class T>
+KILN_DEVICE T shuffle_xor(T value, int mask) {
+    return __shfl_xor(value, mask, TEAM);
+}
+template <class T>
+KILN_DEVICE T shuffle_up(T value, int by, int width = TEAM) {
+    return __shfl_up(value, by, width);
+}
+KILN_DEVICE uint32_t ballot(bool vote) {
+    return (uint32_t)(__ballot(vote) >> (__lane_id() & TEAM));
+}
+KILN_DEVICE void sync_team() {
+    __threadfence_block();
+    __builtin_amdgcn_wave_barrier();
+    __threadfence_block();
+}
+#endif
+
+// ---- 16-bit floats, without the vendors' headers, which add a third to a small file's compile time.
+
+KILN_DEVICE float f16_to_float(uint16_t bits) {
+#if KILN_PTX
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+    return __builtin_bit_cast(_Float16, bits);
+#else
+    return kiln_f16_to_float(bits);
+#endif
+}
+
+// Both round to nearest, and put `low` in the low half.
+KILN_DEVICE uint32_t pack_f16(float low, float high) {
+#if KILN_PTX
+    uint32_t pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#elif defined(__HIP_DEVICE_COMPILE__)
+    return __builtin_bit_cast(uint16_t, (_Float16)low) |
+           (uint32_t) __builtin_bit_cast(uint16_t, (_Float16)high) << 16;
+#else
+    return kiln_float_to_f16(low) | (uint32_t)kiln_float_to_f16(high) << 16;
+#endif
+}
+
+KILN_DEVICE uint32_t pack_bf16(float low, float high) {
+#if KILN_PTX
+    uint32_t pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return kiln_float_to_bf16(low) | (uint32_t)kiln_float_to_bf16(high) << 16;
+#endif
+}
+
+// ---- Overlap between the kernels of a stream (see kiln_grid.early)
+
+KILN_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+KILN_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+} // namespace kiln
