@@ -2,6 +2,7 @@
 #ifndef KILN_H
 #define KILN_H
 
+#include <kiln/binary.h>
 #include <kiln/gemm.h>
 #include <kiln/runtime.h>
 
