@@ -16,6 +16,7 @@ all: ## build libkiln.so and libkiln.a
 include scripts/make/rules.mk
 include scripts/make/gpu_$(GPU).mk
 $(eval $(call add_folder,runtime))
+$(eval $(call add_folder,primitives))
 include $(FAMILIES:%=scripts/make/families/%.mk)
 include scripts/make/library.mk
 include scripts/make/tests.mk

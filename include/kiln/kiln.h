@@ -4,6 +4,7 @@
 
 #include <kiln/binary.h>
 #include <kiln/gemm.h>
+#include <kiln/primitives.h>
 #include <kiln/runtime.h>
 
 #endif

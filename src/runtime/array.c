@@ -66,6 +66,13 @@ kiln_status kiln_require_disjoint(const char *name, kiln_array array, const char
     return KILN_OK;
 }
 
+kiln_status kiln_require_outputs_apart(const kiln_named_array *arrays, int count, int inputs) {
+    for (const kiln_named_array *output = arrays + inputs; output < arrays + count; output++)
+        for (const kiln_named_array *other = arrays; other < output; other++)
+            KILN_TRY(kiln_require_disjoint(output->name, output->array, other->name, other->array));
+    return KILN_OK;
+}
+
 kiln_status kiln_require_workspace(const kiln_device *device, kiln_workspace workspace, size_t bytes) {
     KILN_REQUIRE(workspace.bytes >= bytes, "workspace has %zu bytes, but needs %zu", workspace.bytes, bytes);
     return kiln_require_array(device, "workspace", kiln_workspace_array(workspace), KILN_TYPE(KILN_U8), 0);

@@ -20,6 +20,14 @@ KILN_EXTERN kiln_status kiln_require_array(const kiln_device *device, const char
 KILN_EXTERN kiln_status kiln_require_disjoint(const char *name, kiln_array array, const char *other_name,
                                               kiln_array other);
 
+typedef struct {
+    const char *name;
+    kiln_array array;
+} kiln_named_array;
+
+// The first `inputs` arrays may overlap each other. The rest may overlap nothing.
+KILN_EXTERN kiln_status kiln_require_outputs_apart(const kiln_named_array *arrays, int count, int inputs);
+
 KILN_EXTERN kiln_status kiln_require_workspace(const kiln_device *device, kiln_workspace workspace,
                                                size_t bytes);
 

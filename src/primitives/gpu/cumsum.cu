@@ -1,0 +1,161 @@
+// Prefix sums that are too short, or in too many rows, for the vendor's.
+//
+// A block scans one chunk of a row, and needs the sum of the chunks before it. In a short row it adds up
+// those elements itself, so one launch is enough. In a long row a first kernel sums each chunk, while the
+// second is already scanning. No block waits for another, so the workspace needs no launch to clear it.
+#include "primitives/cumsum.h"
+#include "runtime/gpu/kernel.cuh"
+
+using namespace kiln;
+
+namespace {
+
+constexpr int THREADS = 512, ITEMS = 4;
+constexpr int64_t ONE_LAUNCH_BYTES = 128 << 10;
+
+struct Arguments {
+    kiln_cumsum sum;
+    int64_t chunk_length;
+    int chunks;       // in each row
+    void *chunk_sums; // null if there is no first kernel
+};
+
+template <class T>
+struct Chunk {
+    int64_t row, begin, end;
+    int index;
+    const T *input; // the row's
+
+    KILN_DEVICE Chunk(const Arguments &a, int64_t number) {
+        row = a.chunks == 1 ? number : (uint32_t)number / a.chunks;
+        index = (int)(number - row * a.chunks);
+        begin = index * a.chunk_length;
+        end = kiln_min(begin + a.chunk_length, a.sum.length);
+        input = static_cast<const T *>(a.sum.input) + row * a.sum.length;
+    }
+};
+
+// This thread's share of a block's sum.
+template <class T>
+KILN_DEVICE T add_up(const T *data, int64_t count) {
+    constexpr int LOADS = 16;
+    T total = 0;
+    for (int64_t first = threadIdx.x; first < count; first += LOADS * blockDim.x) {
+#pragma unroll
+        for (int load = 0; load < LOADS; load++)
+            total += first + load * blockDim.x < count ? data[first + load * blockDim.x] : 0;
+    }
+    return total;
+}
+
+template <class T>
+struct TeamSums {
+    T before, all;
+};
+
+// Adds up one value from each team of the block: those of the earlier teams, and all of them.
+template <class T>
+KILN_DEVICE TeamSums<T> across_teams(T value) {
+    __shared__ T values[THREADS / TEAM];
+    const int team = threadIdx.x / TEAM;
+    __syncthreads();
+    if (team_lane() == 0)
+        values[team] = value;
+    __syncthreads();
+    const T seen = team_lane() < (int)blockDim.x / TEAM ? values[team_lane()] : 0;
+    return {group_sum(team_lane() < team ? seen : 0), group_sum(seen)};
+}
+
+// Scans ITEMS x TEAM elements, of which each lane holds every TEAM-th, and returns their sum.
+template <class T>
+KILN_DEVICE T scan_in_team(T (&items)[ITEMS]) {
+    T total = 0;
+#pragma unroll
+    for (T &item : items) {
+#pragma unroll
+        for (int by = 1; by < TEAM; by *= 2) {
+            const T below = shuffle_up(item, by);
+            item += team_lane() >= by ? below : 0;
+        }
+        const T last = shuffle(item, TEAM - 1);
+        item += total;
+        total += last;
+    }
+    return total;
+}
+
+template <class T>
+KILN_KERNEL(THREADS, 1)
+sum_chunks(KILN_ARGUMENTS(Arguments) a) {
+    let_next_kernel_start();
+    for (int64_t number = blockIdx.x; number < a.sum.rows * a.chunks; number += gridDim.x) {
+        const Chunk<T> chunk(a, number);
+        const T total =
+            across_teams(group_sum(add_up(chunk.input + chunk.begin, chunk.end - chunk.begin))).all;
+        if (threadIdx.x == 0)
+            static_cast<T *>(a.chunk_sums)[number] = total;
+    }
+}
+
+template <class T>
+KILN_DEVICE T sum_before(const Arguments &a, const Chunk<T> &chunk) {
+    await_previous_kernel();
+    if (chunk.index == 0)
+        return 0;
+    const T *chunk_sums = static_cast<const T *>(a.chunk_sums);
+    const T share = chunk_sums ? add_up(chunk_sums + chunk.row * a.chunks, chunk.index)
+                               : add_up(chunk.input, chunk.begin);
+    return across_teams(group_sum(share)).all;
+}
+
+template <class T>
+KILN_KERNEL(THREADS, 1)
+scan_chunks(KILN_ARGUMENTS(Arguments) a) {
+    for (int64_t number = blockIdx.x; number < a.sum.rows * a.chunks; number += gridDim.x) {
+        const Chunk<T> chunk(a, number);
+        T *output = static_cast<T *>(a.sum.output) + chunk.row * (a.sum.length + a.sum.zeros) + a.sum.zeros;
+        T carry = 0;
+        for (int64_t tile = chunk.begin; tile < chunk.end; tile += ITEMS * blockDim.x) {
+            const int64_t first = tile + threadIdx.x / TEAM * (ITEMS * TEAM) + team_lane();
+            T items[ITEMS];
+#pragma unroll
+            for (int i = 0; i < ITEMS; i++)
+                items[i] = first + i * TEAM < chunk.end ? chunk.input[first + i * TEAM] : 0;
+            if (tile == chunk.begin && !a.chunk_sums)
+                carry = sum_before(a, chunk);
+            const TeamSums<T> teams = across_teams(scan_in_team(items));
+            if (tile == chunk.begin && a.chunk_sums) // As late as possible, since it waits.
+                carry = sum_before(a, chunk);
+#pragma unroll
+            for (int i = 0; i < ITEMS; i++)
+                if (first + i * TEAM < chunk.end)
+                    output[first + i * TEAM] = carry + teams.before + items[i];
+            carry += teams.all;
+        }
+        if (a.sum.zeros && chunk.index == 0 && threadIdx.x == 0)
+            output[-1] = 0;
+    }
+}
+
+template <class T>
+kiln_status run(const kiln_device *device, const kiln_cumsum &sum, void *chunk_sums, kiln_stream stream) {
+    const int64_t length = kiln_max(sum.length, 1);
+    const int threads = (int)kiln_min(kiln_ceil_div(length, ITEMS * TEAM) * TEAM, THREADS);
+    const int64_t most_chunks = kiln_max(KILN_CUMSUM_CHUNKS / sum.rows, 1);
+    const int64_t chunk_length = kiln_round_up(kiln_ceil_div(length, most_chunks), (int64_t)ITEMS * threads);
+    Arguments arguments = {sum, chunk_length, (int)kiln_ceil_div(length, chunk_length)};
+    kiln_grid grid = {sum.rows * arguments.chunks, threads};
+    if (arguments.chunks > 1 && sum.rows * length * (int64_t)sizeof(T) > ONE_LAUNCH_BYTES) {
+        arguments.chunk_sums = chunk_sums;
+        KILN_TRY(launch(device, sum_chunks<T>, grid, arguments, stream));
+        grid.early = true;
+    }
+    return launch(device, scan_chunks<T>, grid, arguments, stream);
+}
+
+} // namespace
+
+kiln_status kiln_cumsum_in_chunks(const kiln_device *device, const kiln_cumsum *sum, void *chunk_sums,
+                                  kiln_stream stream) {
+    return (sum->wide ? run<uint64_t> : run<uint32_t>)(device, *sum, chunk_sums, stream);
+}
