@@ -1,4 +1,5 @@
-OBJECTS := $(call gpu_objects,$(GPU_SOURCES)) $(call cpu_objects,$(CPU_SOURCES)) $(call host_objects,$(HOST_SOURCES))
+OBJECTS := $(call gpu_objects,$(filter-out $(NATIVE_ONLY_SOURCES),$(GPU_SOURCES))) \
+    $(call cpu_objects,$(CPU_SOURCES)) $(call host_objects,$(HOST_SOURCES))
 STATIC_LIBRARY := $(BUILD)/lib/libkiln.a
 SHARED_LIBRARY := $(BUILD)/lib/libkiln.so
 

@@ -1,7 +1,7 @@
 # Tests and benchmarks link the library's objects, so that they can reach its internals.
 HARNESS_OBJECTS := $(call host_objects,tests/harness/gpu_tools_none.c)
-ifneq ($(GPU),none)
-HARNESS_OBJECTS := $(call gpu_objects,$(or $(GPU_TOOLS),tests/harness/gpu_tools.cu))
+ifneq ($(filter cuda hip,$(GPU)),)
+HARNESS_OBJECTS := $(call gpu_objects,tests/harness/gpu_tools.cu)
 endif
 HARNESS_OBJECTS += $(call host_objects,tests/harness/values.c)
 $(BUILD)/obj/tests/%: FILE_FLAGS += -Itests $(if $(filter %.cu,$<),,-Wno-double-promotion)
@@ -20,12 +20,22 @@ BENCHMARKS := $(foreach family,$(FAMILIES),$(if $(wildcard tests/bench/$(family)
 $(foreach family,$(BENCHMARKS),$(eval $(call program,bench_$(family), \
     tests/bench/timing.c $(wildcard tests/bench/$(family)*.c) $(BENCH_SOURCES_$(family)))))
 
-.PHONY: check check-large bench programs
+.PHONY: check check-emulated check-large bench programs
 programs: $(BUILD)/bin/check $(BENCHMARKS:%=$(BUILD)/bin/bench_%) ## build the tests and benchmarks without running them
 
 ## ARGS: arguments for the tests or a benchmark; --help lists them
 check: all $(BUILD)/bin/check ## test every back end that is present, the generator and the build
 	$(Q)KILN_BUILD=$(BUILD) KILN_GPU=$(GPU) $(BUILD)/bin/check --scripts tests/scripts $(ARGS)
+
+check-emulated: ## test the GPU kernels on the host, with 32 and 64 lanes, under sanitizers
+ifeq ($(GPU),emulated)
+$(eval $(call program,planted,tests/emulator/planted.cu))
+check-emulated: $(BUILD)/bin/check $(BUILD)/bin/planted
+	$(Q)KILN_BUILD=$(BUILD) $< --scripts tests/emulator $(ARGS)
+else
+check-emulated:
+	$(Q)$(MAKE) GPU=emulated BUILD=$(BUILD)/emulated $@
+endif
 
 check-large: $(BUILD)/bin/check ## test sizes past 2^31 and 2^32; needs a large GPU
 	$(Q)$< --large $(ARGS)

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 kiln_isa kiln_best_isa(void) {
-#ifdef __x86_64__
+#if KILN_HAS_AVX
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         return KILN_AVX512;

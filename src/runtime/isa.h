@@ -5,6 +5,11 @@
 
 typedef enum { KILN_BASELINE, KILN_AVX2, KILN_AVX512, KILN_ISAS } kiln_isa;
 
+// Sanitized code is slow to compile, so the emulator's build has one copy.
+#if defined(__x86_64__) && !defined(KILN_EMULATED)
+#    define KILN_HAS_AVX 1
+#endif
+
 #define KILN_PASTE(a, b) a##_##b
 #define KILN_SUFFIXED(a, b) KILN_PASTE(a, b)
 
@@ -12,7 +17,7 @@ typedef enum { KILN_BASELINE, KILN_AVX2, KILN_AVX512, KILN_ISAS } kiln_isa;
 #define KILN_ISA_NAME(name) KILN_SUFFIXED(name, KILN_ISA)
 
 // In host code: declare every copy, and list them in the order of kiln_isa.
-#ifdef __x86_64__
+#if KILN_HAS_AVX
 #    define KILN_DECLARE_PER_ISA(type, name) extern type name##_baseline, name##_avx2, name##_avx512
 #    define KILN_PER_ISA(name)                                                                               \
         { name##_baseline, name##_avx2, name##_avx512 }

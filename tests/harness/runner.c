@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,15 +34,27 @@ typedef struct {
     const char *name;
     kiln_device_kind kind;
     kiln_isa isa;
-    int grid_cap;
+    int grid_cap, index;
 } back_end;
 
 static const back_end host = {"host", KILN_CPU};
+#ifdef KILN_EMULATED
+static const bool emulated = true;
+static const back_end back_ends[] = {
+    {"cpu-baseline", KILN_CPU, KILN_BASELINE},
+    {"gpu-full", KILN_GPU},
+    {"gpu-wave64", KILN_GPU, .index = 1},
+    {"gpu-grid1", KILN_GPU, .grid_cap = 1},
+    {"gpu-grid3", KILN_GPU, .grid_cap = 3, .index = 1},
+};
+#else
+static const bool emulated = false;
 static const back_end back_ends[] = {
     {"cpu-baseline", KILN_CPU, KILN_BASELINE}, {"cpu-avx2", KILN_CPU, KILN_AVX2},
     {"cpu-avx512", KILN_CPU, KILN_AVX512},     {"gpu-full", KILN_GPU},
     {"gpu-grid1", KILN_GPU, .grid_cap = 1},    {"gpu-grid3", KILN_GPU, .grid_cap = 3},
 };
+#endif
 
 static struct {
     const char *on, *scripts;
@@ -55,6 +68,7 @@ static int case_count, totals[VERDICTS];
 static jmp_buf leave_test;
 static verdict outcome;
 static char reason[2048];
+static struct { const char *name, *where, *context; } running;
 
 void register_test(const char *name, test_scope scope, void (*body)(test *, const void *), const void *row) {
     if (case_count == MAX_TESTS)
@@ -112,16 +126,26 @@ static double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+// The sanitizers and the emulator abort, on a stack that does not show the test.
+static void report_abort(int signal_number) {
+    if (running.name) // NOLINTNEXTLINE(bugprone-signal-handler): the program is ending anyway
+        printf("FAIL %s [%s] aborted; %s\n", running.name, running.where, running.context);
+    _Exit(1);
+}
+
 static void run_case(const test_case *one, const back_end *where, kiln_device *device, kiln_stream stream) {
     static test t; // A local would not survive longjmp.
     t = (test){.device = device,
                .stream = stream,
                .on_gpu = where->kind == KILN_GPU,
-               .slow = options.quick || where->grid_cap,
+               .slow = options.quick || emulated || where->grid_cap,
                .random = {options.seed}};
     for (const char *letter = one->name; *letter; letter++)
         t.random.state = t.random.state * 131 + *letter;
     const double start = seconds_now();
+    running.name = one->name;
+    running.where = where->name;
+    running.context = t.context;
     outcome = PASSED;
     if (setjmp(leave_test) == 0)
         one->body(&t, one->row);
@@ -134,6 +158,7 @@ static void run_case(const test_case *one, const back_end *where, kiln_device *d
     }
     if (outcome == PASSED)
         snprintf(reason, sizeof reason, "%.2f s", seconds_now() - start);
+    running.name = NULL;
     record(outcome, one->name, where->name, reason);
 }
 
@@ -146,7 +171,7 @@ static void run_scope(test_scope scope, const back_end *where) {
     }
     kiln_device *device = NULL;
     kiln_stream stream = NULL;
-    kiln_status status = kiln_device_open(where->kind, 0, &device);
+    kiln_status status = kiln_device_open(where->kind, where->index, &device);
     if (status == KILN_OK)
         status = kiln_stream_create(device, &stream);
     if (status != KILN_OK) {
@@ -206,11 +231,12 @@ static void read_options(int argc, char **argv) {
         }
     }
     options.words = argv + optind;
-    test_guards = !options.quick;
+    test_guards = !options.quick && !emulated;
 }
 
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    signal(SIGABRT, report_abort);
     read_options(argc, argv);
     if (!options.large)
         run_scope(ON_HOST_ONCE, &host);
