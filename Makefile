@@ -1,16 +1,17 @@
 # `make help` lists the targets and variables.
 
 ## BUILD: where objects, libraries and programs go
-BUILD ?= build
+BUILD ?= build$(if $(filter hip emulated,$(GPU)),/$(GPU))
 ## GEN: where generated sources go
 GEN ?= gen
 ## GPU: the GPU back end, one of cuda, hip and none; cuda if nvcc is on PATH
 GPU ?= $(if $(shell command -v $(NVCC)),cuda,none)
 NVCC ?= nvcc
+HIPCC ?= hipcc
 ## FAMILIES: the families of kernels to build
 FAMILIES ?= $(notdir $(basename $(wildcard scripts/make/families/*.mk)))
 
-.PHONY: all gen clean help FORCE
+.PHONY: all hip gen clean help FORCE
 all: ## build libkiln.so and libkiln.a
 
 include scripts/make/rules.mk
@@ -20,6 +21,9 @@ $(eval $(call add_folder,primitives))
 include $(FAMILIES:%=scripts/make/families/%.mk)
 include scripts/make/library.mk
 include scripts/make/tests.mk
+
+hip: ## build the libraries for AMD GPUs, in build/hip
+	$(Q)$(MAKE) GPU=hip BUILD=$(BUILD)/hip all
 
 gen: $(GENERATED) ## expand templates/ into gen/
 

@@ -40,6 +40,7 @@ KILN_API kiln_status kiln_sort_pairs_workspace_bytes(const kiln_device *device, 
 
 // Sorts keys.count pairs in ascending order of the keys' bits [begin_bit, end_bit). Pairs that tie keep their
 // order. If the range includes the sign bit, negative keys come first. The inputs are left as they were.
+// On AMD GPUs, a range that includes the sign bit must begin at 0.
 KILN_API kiln_status kiln_sort_pairs(const kiln_device *device, kiln_array keys, kiln_array values,
                                      kiln_array sorted_keys, kiln_array sorted_values, int begin_bit,
                                      int end_bit, kiln_workspace workspace, kiln_stream stream);

@@ -3,6 +3,7 @@
 #include "runtime/gpu/api.cuh"
 
 #ifdef __HIP__
+#    include <iostream> // rocPRIM 5 uses it without including it.
 #    include <rocprim/device/device_scan.hpp>
 #else
 #    define NVTX_DISABLE

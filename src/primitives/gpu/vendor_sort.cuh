@@ -5,6 +5,7 @@
 #include "runtime/gpu/api.cuh"
 
 #ifdef __HIP__
+#    include <iostream> // rocPRIM 5 uses it without including it.
 #    include <rocprim/device/device_radix_sort.hpp>
 #else
 #    define NVTX_DISABLE
@@ -31,6 +32,11 @@ auto call_vendor_sort(const kiln_sort &sort, void *scratch, size_t &scratch_byte
 template <class Key>
 kiln_status sort_by_vendor(const kiln_device *device, const kiln_sort *sort, void *scratch,
                            size_t *scratch_bytes, kiln_stream stream) {
+#ifdef __HIP__
+    // For such a range, rocPRIM's merge makes its mask by shifting a key by its whole width.
+    KILN_REQUIRE(sort->begin_bit == 0 || sort->end_bit < 8 * (int)sizeof(Key),
+                 "begin_bit is %d, but rocPRIM needs 0 when the sign bit is sorted too", sort->begin_bit);
+#endif
     const OnDevice current(device->index);
     const auto call = sort->wide_values ? call_vendor_sort<Key, uint64_t> : call_vendor_sort<Key, uint32_t>;
     return status_of(call(*sort, scratch, *scratch_bytes, NativeStream(stream)), "sort");
