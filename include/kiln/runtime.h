@@ -34,6 +34,7 @@ typedef enum {
     KILN_FAULT_OFFSET,
     KILN_FAULT_GRADIENT,
     KILN_FAULT_DIVISOR,
+    KILN_FAULT_OVERFLOW, // A gradient that is not finite under a loss scale: counted, but never an error.
     KILN_FAULT_KINDS,
 } kiln_fault_kind;
 

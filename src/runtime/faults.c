@@ -55,12 +55,12 @@ static kiln_status describe(kiln_fault_kind kind, int64_t position, int64_t valu
     }
 }
 
-// Bad offsets cause other faults, so they are named first.
-static const kiln_fault_kind by_urgency[KILN_FAULT_KINDS] = {KILN_FAULT_OFFSET, KILN_FAULT_ID,
-                                                             KILN_FAULT_GRADIENT, KILN_FAULT_DIVISOR};
+// The faults that are errors. Bad offsets cause other faults, so they are named first.
+static const kiln_fault_kind by_urgency[] = {KILN_FAULT_OFFSET, KILN_FAULT_ID, KILN_FAULT_GRADIENT,
+                                             KILN_FAULT_DIVISOR};
 
 kiln_status kiln_fault_log_poll(const kiln_device *device, kiln_fault_log log) {
-    for (int i = 0; i < KILN_FAULT_KINDS; i++) {
+    for (int i = 0; i < KILN_COUNT_OF(by_urgency); i++) {
         const kiln_fault_alarm *alarm = &log.alarms[by_urgency[i]];
         if (!__atomic_load_n(&alarm->raised, __ATOMIC_ACQUIRE))
             continue;
@@ -91,7 +91,7 @@ kiln_status kiln_fault_log_check(kiln_device *device, kiln_fault_log log, kiln_f
 
     for (int kind = 0; faults && kind < KILN_FAULT_KINDS; kind++)
         faults->of[kind] = decode(&tallies[kind]);
-    for (int i = 0; i < KILN_FAULT_KINDS; i++) {
+    for (int i = 0; i < KILN_COUNT_OF(by_urgency); i++) {
         const kiln_fault fault = decode(&tallies[by_urgency[i]]);
         if (fault.count == 0)
             continue;

@@ -1,0 +1,46 @@
+// What a kiln_embedding holds.
+#pragma once
+
+#include "embedding/lookups.h"
+#include "embedding/step.h"
+#include "runtime/device.h"
+
+// The memory of one array of one table.
+typedef struct {
+    uintptr_t begin, end;
+    int table, array;
+} kiln_extent;
+
+struct kiln_embedding {
+    kiln_device *device;
+    const struct kiln_embedding_backend *backend;
+    const kiln_optimizer *optimizer;
+    uint64_t identity; // Never reused, so that a plan cannot outlive its handle unnoticed.
+    kiln_dtype dtype;
+    kiln_pooling pooling;
+    int table_count;
+    int widest, total_dim, total_lanes;
+    int unit; // the greatest common divisor of the dims
+    int64_t total_rows, total_weights, total_table_dim;
+
+    // In host memory.
+    kiln_table_view *host_tables;
+    kiln_feature *host_features;
+    kiln_extent *extents; // by address
+    int extent_count;
+
+    // In device memory, all within `block`.
+    void *block;
+    const kiln_table_view *tables;
+    kiln_feature_map map;
+    kiln_feature_map list_map; // one feature per table
+    kiln_settings *settings;
+    kiln_fault_log faults;
+};
+
+// Refuses an array that overlaps the weights or state of any table.
+KILN_EXTERN kiln_status kiln_require_outside_tables(const kiln_embedding *embedding, const char *name,
+                                                    kiln_array array);
+
+// Checks the config against the device, and fills in the handle's host side.
+KILN_EXTERN kiln_status kiln_describe_tables(kiln_embedding *embedding, const kiln_embedding_config *config);
