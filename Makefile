@@ -11,7 +11,14 @@ HIPCC ?= hipcc
 ## FAMILIES: the families of kernels to build
 FAMILIES ?= $(notdir $(basename $(wildcard scripts/make/families/*.mk)))
 
-.PHONY: all hip gen clean help FORCE
+ifeq ($(wildcard scripts/make/gpu_$(GPU).mk),)
+$(error GPU is '$(GPU)', but must be cuda, hip or none)
+endif
+ifneq ($(words $(BUILD)) $(words $(GEN)),1 1)
+$(error BUILD and GEN must each be one path without spaces)
+endif
+
+.PHONY: all hip gen build-report clean help FORCE
 all: ## build libkiln.so and libkiln.a
 
 include scripts/make/rules.mk
@@ -21,16 +28,21 @@ $(eval $(call add_folder,primitives))
 include $(FAMILIES:%=scripts/make/families/%.mk)
 include scripts/make/library.mk
 include scripts/make/tests.mk
+include scripts/make/lint.mk
+include scripts/make/install.mk
 
 hip: ## build the libraries for AMD GPUs, in build/hip
 	$(Q)$(MAKE) GPU=hip BUILD=$(BUILD)/hip all
 
 gen: $(GENERATED) ## expand templates/ into gen/
 
+build-report: all ## print each file's compile time and size; fail past a budget or on a register spill
+	$(Q)scripts/build_report.sh $(SHARED_LIBRARY) $(OBJECTS)
+
 clean: ## remove everything that make wrote
-	rm -rf $(BUILD) $(filter-out %/README.md,$(wildcard $(GEN)/* $(GEN)/.stamps))
+	$(Q)scripts/clean.sh $(BUILD) $(GEN)
 
 help: ## print this list
-	@awk -f scripts/help.awk Makefile scripts/make/*.mk scripts/make/families/*.mk
+	@awk -f scripts/help.awk Makefile $(wildcard scripts/make/*.mk scripts/make/families/*.mk)
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

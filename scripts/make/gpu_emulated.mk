@@ -14,7 +14,7 @@ ISAS := baseline
 GPU_COMMAND = $(CXX) -x c++ -std=c++17 -fno-exceptions -fno-rtti -fno-strict-aliasing -fno-threadsafe-statics \
     $(WARNINGS) -Wno-unknown-pragmas -Wno-maybe-uninitialized $(INCLUDES) $(CFLAGS)
 GPU_LIBRARIES := $(SANITIZERS) -lstdc++ -lpthread
-NATIVE_ONLY_SOURCES := src/runtime/gpu/runtime.cu src/primitives/gpu/vendor_%
+LEFT_OUT_SOURCES = $(NATIVE_ONLY_SOURCES)
 HOST_SOURCES += $(wildcard tests/emulator/*.c)
 
 # Only the library is on trial, so the scheduler and the references run at full speed.

@@ -1,5 +1,8 @@
-OBJECTS := $(call gpu_objects,$(filter-out $(NATIVE_ONLY_SOURCES),$(GPU_SOURCES))) \
+OBJECTS := $(call gpu_objects,$(filter-out $(LEFT_OUT_SOURCES),$(GPU_SOURCES))) \
     $(call cpu_objects,$(CPU_SOURCES)) $(call host_objects,$(HOST_SOURCES))
+VERSION := $(shell sed -n 's/.*KILN_VERSION "\(.*\)"/\1/p' include/kiln/runtime.h)
+# Before 1.0, a minor version may change the interface.
+SONAME := libkiln.so.$(basename $(VERSION))
 STATIC_LIBRARY := $(BUILD)/lib/libkiln.a
 SHARED_LIBRARY := $(BUILD)/lib/libkiln.so
 
@@ -11,8 +14,10 @@ $(eval $(call remember,$(BUILD)/flags/LINK_INPUTS,LINK_INPUTS))
 
 $(SHARED_LIBRARY): $(OBJECTS) $(BUILD)/flags/LINK_INPUTS scripts/exports.map
 	@echo "  LINK  $@ ($(GPU_DESCRIPTION))"
-	$(Q)scripts/compile.sh $@ $(CC) -shared -Wl,--version-script=scripts/exports.map,-z,defs $(LINK_INPUTS)
+	$(Q)scripts/compile.sh $@ $(CC) -shared -Wl,--version-script=scripts/exports.map,-z,defs,-soname,$(SONAME) \
+	    $(LINK_INPUTS)
+	$(Q)ln -sf $(@F) $(@D)/$(SONAME)
 
-$(STATIC_LIBRARY): $(OBJECTS) $(BUILD)/flags/LINK_INPUTS
+$(STATIC_LIBRARY): $(OBJECTS) $(BUILD)/flags/LINK_INPUTS scripts/archive.sh
 	$(call say,AR)
-	$(Q)mkdir -p $(@D) && rm -f $@.tmp && $(AR) rcs $@.tmp $(OBJECTS) && mv $@.tmp $@
+	$(Q)scripts/archive.sh $@ $(OBJECTS)

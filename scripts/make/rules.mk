@@ -4,12 +4,16 @@ CPU_SOURCES :=
 GPU_SOURCES :=
 TEST_SOURCES :=
 GENERATED :=
+FIRST_GENERATED :=
+# GPU sources that need a vendor's compiler, which the emulator and clang-tidy leave out.
+NATIVE_ONLY_SOURCES := src/runtime/gpu/runtime.cu src/primitives/gpu/vendor_% tests/harness/gpu_tools.cu
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 .DELETE_ON_ERROR:
+.SECONDEXPANSION:
 
 ## V: 1 shows each command
 Q := $(if $(V),,@)
@@ -41,21 +45,29 @@ endef
 # $(call quoted,TEXT): one shell word.
 quoted = '$(subst ','\'',$1)'
 
+# $(call record,FILE,TEXT) is a command that writes the file. $(call unless_recorded,FILE,TEXT) is a
+# prerequisite that forces its target if the file holds anything else.
+record = mkdir -p $(dir $1) && printf '%s\n' $(call quoted,$2) >$1
+differs = $(subst $(strip $1),,$(strip $2))$(subst $(strip $2),,$(strip $1))
+unless_recorded = $(if $(call differs,$(file <$1),$2),FORCE)
+
 # $(call remember,FILE,VARIABLE): a file that changes when the variable does, for targets to depend on.
 define remember
-$1: FORCE
-	@mkdir -p $$(@D); value=$$(call quoted,$$($2)); \
-	    [ -f $$@ ] && [ "$$$$value" = "$$$$(cat $$@)" ] || printf '%s\n' "$$$$value" >$$@
+$1: $$$$(call unless_recorded,$1,$$$$($2))
+	@$$(call record,$1,$$($2))
 endef
 
 # $(call generate,NAME,TEMPLATE,M4_ARGUMENTS): writes $(GEN)/NAME; see scripts/generate.sh. The stamp
-# records that m4 ran, since an output that stays the same keeps its date.
+# records how m4 last ran, since an output that stays the same keeps its date.
+skeleton_of = $(lastword $(filter %.m4,$2))$(suffix $1)
 define generate
 GENERATED += $(GEN)/$1
+FIRST_GENERATED += $(if $(filter $(call skeleton_of,$1,$3),$(skeletons)),,$(GEN)/$1)
+skeletons += $(call skeleton_of,$1,$3)
 $(GEN)/$1: $(GEN)/.stamps/$1 ;
 $(GEN)/.stamps/$1: $2 $(addprefix templates/,kiln.m4 $(filter %.m4,$(filter-out -D%,$3))) scripts/generate.sh \
-    scripts/clean_template.awk $(if $(wildcard $(GEN)/$1),,FORCE)
-	$(Q)scripts/generate.sh $(GEN)/$1 $(call quoted,$2) $3 && mkdir -p $$(@D) && touch $$@
+    scripts/clean_template.awk $(if $(wildcard $(GEN)/$1),$(call unless_recorded,$(GEN)/.stamps/$1,$2 $3),FORCE)
+	$(Q)scripts/generate.sh $(GEN)/$1 $(call quoted,$2) $3 && $(call record,$(GEN)/.stamps/$1,$2 $3)
 endef
 
 # Objects mirror their sources' paths, with generated ones under gen/ wherever GEN is.
@@ -66,9 +78,10 @@ gpu_objects = $(if $(filter none,$(GPU)),,$(call host_objects,$1))
 
 # $(call compile,SOURCE_SUFFIX,OBJECT_SUFFIX,LABEL,COMMAND_VARIABLE,FLAGS). A target may add FILE_FLAGS.
 define compile_from
-$(BUILD)/obj/$6%$2: $7%$1 $(BUILD)/flags/$4
+$(BUILD)/obj/$6%$2: $7%$1 $(BUILD)/flags/$4 $$$$(call unless_recorded,$$$$@.flags,$$$$(FILE_FLAGS))
 	$$(call say,$3)
 	$(Q)scripts/compile.sh $$@ $$($4) $5 $$(FILE_FLAGS) -MMD -MP -MT $$@ -MF $$@.d -c $$<
+	@$$(call record,$$@.flags,$$(FILE_FLAGS))
 endef
 define compile
 $(call compile_from,$1,$2,$3,$4,$5,gen/,$(GEN)/)

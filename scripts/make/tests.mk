@@ -4,10 +4,12 @@ ifneq ($(filter cuda hip,$(GPU)),)
 HARNESS_OBJECTS := $(call gpu_objects,tests/harness/gpu_tools.cu)
 endif
 HARNESS_OBJECTS += $(call host_objects,tests/harness/values.c)
-$(BUILD)/obj/tests/%: FILE_FLAGS += -Itests $(if $(filter %.cu,$<),,-Wno-double-promotion)
+$(BUILD)/obj/tests/%: FILE_FLAGS += -Itests
+$(BUILD)/obj/tests/%.c.o: FILE_FLAGS += -Wno-double-promotion
 
 # $(call program,NAME,SOURCES): links $(BUILD)/bin/NAME.
 define program
+PROGRAM_SOURCES += $2
 $(BUILD)/bin/$1: $(call host_objects,$(filter %.c,$2)) $(call gpu_objects,$(filter %.cu,$2)) $(HARNESS_OBJECTS) \
     $(OBJECTS) $(BUILD)/flags/LINK_INPUTS
 	$$(call say,LINK)
@@ -16,11 +18,11 @@ endef
 
 $(eval $(call program,check,tests/harness/runner.c tests/harness/buffers.c $(TEST_SOURCES)))
 # A family's benchmark is made of tests/bench/FAMILY*.c.
-BENCHMARKS := $(foreach family,$(FAMILIES),$(if $(wildcard tests/bench/$(family)*.c),$(family)))
+BENCHMARKS := $(foreach family,primitives $(FAMILIES),$(if $(wildcard tests/bench/$(family)*.c),$(family)))
 $(foreach family,$(BENCHMARKS),$(eval $(call program,bench_$(family), \
     tests/bench/timing.c $(wildcard tests/bench/$(family)*.c) $(BENCH_SOURCES_$(family)))))
 
-.PHONY: check check-emulated check-large bench programs
+.PHONY: check check-emulated check-hip check-large bench programs
 programs: $(BUILD)/bin/check $(BENCHMARKS:%=$(BUILD)/bin/bench_%) ## build the tests and benchmarks without running them
 
 ## ARGS: arguments for the tests or a benchmark; --help lists them
@@ -37,9 +39,12 @@ check-emulated:
 	$(Q)$(MAKE) GPU=emulated BUILD=$(BUILD)/emulated $@
 endif
 
+check-hip: all hip $(BUILD)/bin/check ## build for AMD, and test what can be tested without its GPUs
+	$(Q)KILN_BUILD=$(BUILD)/hip KILN_GPU=hip KILN_NATIVE_BUILD=$(BUILD) $(BUILD)/bin/check --on scripts --scripts tests/hip $(ARGS)
+
 check-large: $(BUILD)/bin/check ## test sizes past 2^31 and 2^32; needs a large GPU
 	$(Q)$< --large $(ARGS)
 
-bench: bench-embedding ## time embedding training; bench-cache, bench-binary and bench-gemm time the others
+bench: bench-embedding ## time embedding training; bench-cache, -binary, -gemm and -primitives time the others
 bench-%: $(BUILD)/bin/bench_% FORCE
 	$(Q)$< $(ARGS)

@@ -40,12 +40,12 @@ inline T __ldg(const T *address) {
 template <class A, class B>
 inline auto min(A a, B b) {
     using T = decltype(a + b);
-    return (T)b < (T)a || a != a ? (T)b : (T)a;
+    return (T)b < (T)a || __builtin_isnan((double)a) ? (T)b : (T)a;
 }
 template <class A, class B>
 inline auto max(A a, B b) {
     using T = decltype(a + b);
-    return (T)b > (T)a || a != a ? (T)b : (T)a;
+    return (T)b > (T)a || __builtin_isnan((double)a) ? (T)b : (T)a;
 }
 
 inline int __popc(unsigned bits) {

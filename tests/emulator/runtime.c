@@ -24,7 +24,6 @@ static allocation *allocations;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // The sanitizers call these. Aborting lets the harness name the test.
-// NOLINTBEGIN(bugprone-reserved-identifier)
 KILN_API const char *__asan_default_options(void) {
     return "abort_on_error=1:allocator_may_return_null=1:print_legend=0:quarantine_size_mb=32";
 }
@@ -32,7 +31,6 @@ KILN_API const char *__asan_default_options(void) {
 KILN_API const char *__ubsan_default_options(void) {
     return "abort_on_error=1:print_stacktrace=1";
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 static kiln_status count(int *devices) {
     *devices = KILN_COUNT_OF(gpus);
