@@ -1,7 +1,7 @@
 // Table-batched embeddings: look up many tables in one call, and train them with a fused optimizer.
 //
-// A handle serves one thread at a time. Its calls run in the order of their stream; only planning may
-// run beside another call. Unless a call says that it waits, it neither waits nor allocates.
+// A handle serves one thread at a time. Its calls run in the order of their stream; only planning and
+// prefetching may run beside another call. Unless a call says that it waits, it neither waits nor allocates.
 #ifndef KILN_EMBEDDING_H
 #define KILN_EMBEDDING_H
 
@@ -23,7 +23,21 @@ typedef struct {
     int dim;
     kiln_array weights;                // [rows, dim] of f32, f16 or bf16; every table has the same type
     kiln_array state[KILN_MAX_STATES]; // as the optimizer lists them: [rows, dim], or [rows]
+    bool cached;                       // Its arrays are in pinned host memory, behind the handle's cache.
 } kiln_table;
+
+typedef enum {
+    KILN_LRU,
+    KILN_LFU, // Takes 4 bytes of device memory for every row of the cached tables.
+} kiln_cache_policy;
+
+// One cache serves all of a handle's cached tables. The CPU needs none, and uses them where they are.
+typedef struct {
+    int64_t rows; // Shared among the tables' widths by their number of rows, in whole sets of 32.
+    kiln_cache_policy policy;
+    int64_t prefetch_rows; // The most that one prefetch copies ahead of time; 0 for a sixteenth of `rows`.
+    kiln_workspace memory; // On the device, as kiln_embedding_measure_cache asks. It must outlive the handle.
+} kiln_cache_config;
 
 typedef enum { KILN_SUM, KILN_MEAN, KILN_UNPOOLED } kiln_pooling;
 
@@ -36,6 +50,7 @@ typedef struct {
     const kiln_optimizer *optimizer; // NULL for tables that this handle never updates
     bool round_to_nearest;           // 16-bit tables are otherwise rounded stochastically,
     uint64_t seed;                   // with this seed.
+    kiln_cache_config cache;         // Needed if any table is cached.
 } kiln_embedding_config;
 
 typedef struct kiln_embedding kiln_embedding;
@@ -43,6 +58,7 @@ typedef struct kiln_embedding kiln_embedding;
 // Keeps the arrays' addresses and leaves their contents alone. The device must outlive the handle. Waits.
 KILN_API kiln_status kiln_embedding_create(kiln_device *device, const kiln_embedding_config *config,
                                            kiln_embedding **embedding);
+// Writes changed rows back from the cache, so cached tables must outlive the handle.
 KILN_API void kiln_embedding_destroy(kiln_embedding *embedding);
 
 // Gives the optimizer's state its initial values, and the step count 0. Waits.
@@ -112,6 +128,38 @@ KILN_API kiln_status kiln_embedding_weights_gradient(kiln_embedding *embedding, 
 
 // Waits, then returns and clears the faults that this handle's kernels have met. `faults` may be NULL.
 KILN_API kiln_status kiln_embedding_check(kiln_embedding *embedding, kiln_faults *faults, kiln_stream stream);
+
+// ---- Cached tables. Results have the same bits as without a cache, whatever the order of calls and their
+// streams. The tables' own memory is up to date only from a flush or write-back until the next update.
+
+// The size of config->cache.memory. It reads none of the config's arrays, so they may still be missing.
+KILN_API kiln_status kiln_embedding_measure_cache(const kiln_device *device,
+                                                  const kiln_embedding_config *config, size_t *bytes);
+
+// Starts to fetch a batch's missing rows, on a stream of its own while earlier batches train. Forward knows
+// the batch by the address of its ids, and fetches for itself otherwise. This is only a hint: it reports no
+// bad ids, and the batch may be changed or dropped. Its arrays must stay allocated until the stream has
+// passed.
+KILN_API kiln_status kiln_embedding_prefetch(kiln_embedding *embedding, const kiln_batch *batch,
+                                             kiln_stream stream);
+
+// Writes changed rows back and empties the cache. Until the next forward or prefetch, the tables and their
+// state may then be read and written. Waits.
+KILN_API kiln_status kiln_embedding_flush(kiln_embedding *embedding, kiln_stream stream);
+
+// The same for reading only, as a checkpoint does: the cache keeps its rows. Waits.
+KILN_API kiln_status kiln_embedding_write_back(kiln_embedding *embedding, kiln_stream stream);
+
+// Totals since the handle was created. Each batch counts once, when it is fetched.
+typedef struct {
+    int64_t hits, misses;                  // ids of cached tables, repeats included
+    int64_t left_out;                      // misses that found no room, and were used in host memory
+    int64_t loads, evictions, write_backs; // rows
+} kiln_cache_statistics;
+
+// Waits.
+KILN_API kiln_status kiln_embedding_cache_statistics(kiln_embedding *embedding,
+                                                     kiln_cache_statistics *statistics, kiln_stream stream);
 
 // ---- Planning ahead. Sorting the ids needs no gradient, so it can run beside forward or a batch ahead.
 

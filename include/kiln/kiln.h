@@ -3,6 +3,7 @@
 #define KILN_H
 
 #include <kiln/binary.h>
+#include <kiln/cache.h>
 #include <kiln/embedding.h>
 #include <kiln/gemm.h>
 #include <kiln/primitives.h>
