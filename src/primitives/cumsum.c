@@ -7,7 +7,7 @@
 
 typedef enum { INCLUSIVE, EXCLUSIVE, COMPLETE } cumsum_kind;
 
-// Kiln's kernels start sooner than the vendor's but read the input twice, which is cheap while it fits in L2.
+// Kiln's kernels start sooner than the vendor's but read the input twice. On an H100 they draw level here.
 enum { VENDOR_FROM_COUNT = 1 << 21 };
 
 static bool is_for_vendor(const kiln_cumsum *sum) {

@@ -90,8 +90,8 @@ TEST(cumsum_of_millions) {
 }
 
 TEST(cumsum_row_by_row) {
-    const int64_t shapes[][2] = {{0, 0},    {5, 0},     {1100, 3},   {7, 300},
-                                 {3, 2500}, {3, 12000}, {2, 200000}, {600, 4500}};
+    const int64_t shapes[][2] = {{0, 0},   {5, 0},    {1100, 3},  {70, 9},     {33, 100},  {1030, 130},
+                                 {7, 300}, {3, 2500}, {3, 12000}, {2, 200000}, {600, 4500}};
     for (int i = 0; i < KILN_COUNT_OF(shapes) - 2 * t->slow; i++)
         check_shape(t, BATCHED, shapes[i][0], shapes[i][1]);
 }

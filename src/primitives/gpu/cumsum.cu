@@ -10,14 +10,21 @@ using namespace kiln;
 
 namespace {
 
-constexpr int THREADS = 512, ITEMS = 4;
-constexpr int64_t ONE_LAUNCH_BYTES = 128 << 10;
+// On an H100, the fastest for 32,000 to 213,000 elements of six shapes from 256 x 4 to 1024 x 2.
+constexpr int THREADS = 256, ITEMS = 4;
+// One launch is 0.4 us faster than two at 52 KiB, and 0.4 us slower at 128 KiB.
+constexpr int64_t ONE_LAUNCH_BYTES = 64 << 10;
 
 struct Arguments {
     kiln_cumsum sum;
     int64_t chunk_length;
     int chunks;       // in each row
     void *chunk_sums; // null if there is no first kernel
+};
+
+struct ShortRows {
+    kiln_cumsum sum;
+    int width_bits; // of the group that takes a row
 };
 
 template <class T>
@@ -35,15 +42,17 @@ struct Chunk {
     }
 };
 
-// This thread's share of a block's sum.
+// This thread's share of a sum. Blocks have THREADS threads wherever a row has several chunks.
 template <class T>
 KILN_DEVICE T add_up(const T *data, int64_t count) {
     constexpr int LOADS = 16;
     T total = 0;
-    for (int64_t first = threadIdx.x; first < count; first += LOADS * blockDim.x) {
+    for (int64_t first = threadIdx.x; first < count; first += LOADS * THREADS) {
+        const T *mine = data + first;
+        const int left = (int)kiln_min(count - first, LOADS * THREADS);
 #pragma unroll
-        for (int load = 0; load < LOADS; load++)
-            total += first + load * blockDim.x < count ? data[first + load * blockDim.x] : 0;
+        for (int i = 0; i < LOADS * THREADS; i += THREADS)
+            total += i < left ? mine[i] : 0;
     }
     return total;
 }
@@ -62,22 +71,30 @@ KILN_DEVICE TeamSums<T> across_teams(T value) {
     if (team_lane() == 0)
         values[team] = value;
     __syncthreads();
-    const T seen = team_lane() < (int)blockDim.x / TEAM ? values[team_lane()] : 0;
-    return {group_sum(team_lane() < team ? seen : 0), group_sum(seen)};
+    TeamSums<T> sums = {};
+#pragma unroll
+    for (int other = 0; other < THREADS / TEAM; other++) {
+        const T seen = other * TEAM < (int)blockDim.x ? values[other] : 0;
+        sums.before += other < team ? seen : 0;
+        sums.all += seen;
+    }
+    return sums;
 }
 
-// Scans ITEMS x TEAM elements, of which each lane holds every TEAM-th, and returns their sum.
+// Scans ITEMS x width elements, which are dealt to a group's lanes in turn, and returns their sum.
 template <class T>
-KILN_DEVICE T scan_in_team(T (&items)[ITEMS]) {
+KILN_DEVICE T scan_in_group(T (&items)[ITEMS], int width = TEAM) {
     T total = 0;
 #pragma unroll
     for (T &item : items) {
 #pragma unroll
         for (int by = 1; by < TEAM; by *= 2) {
+            if (by >= width)
+                break;
             const T below = shuffle_up(item, by);
-            item += team_lane() >= by ? below : 0;
+            item += (team_lane() & (width - 1)) >= by ? below : 0;
         }
-        const T last = shuffle(item, TEAM - 1);
+        const T last = shuffle(item, width - 1, width);
         item += total;
         total += last;
     }
@@ -85,7 +102,7 @@ KILN_DEVICE T scan_in_team(T (&items)[ITEMS]) {
 }
 
 template <class T>
-KILN_KERNEL(THREADS, 1)
+KILN_KERNEL(THREADS, 4)
 sum_chunks(KILN_ARGUMENTS(Arguments) a) {
     let_next_kernel_start();
     for (int64_t number = blockIdx.x; number < a.sum.rows * a.chunks; number += gridDim.x) {
@@ -109,7 +126,7 @@ KILN_DEVICE T sum_before(const Arguments &a, const Chunk<T> &chunk) {
 }
 
 template <class T>
-KILN_KERNEL(THREADS, 1)
+KILN_KERNEL(THREADS, 4)
 scan_chunks(KILN_ARGUMENTS(Arguments) a) {
     for (int64_t number = blockIdx.x; number < a.sum.rows * a.chunks; number += gridDim.x) {
         const Chunk<T> chunk(a, number);
@@ -117,18 +134,19 @@ scan_chunks(KILN_ARGUMENTS(Arguments) a) {
         T carry = 0;
         for (int64_t tile = chunk.begin; tile < chunk.end; tile += ITEMS * blockDim.x) {
             const int64_t first = tile + threadIdx.x / TEAM * (ITEMS * TEAM) + team_lane();
+            const int left = (int)kiln_min(chunk.end - first, ITEMS * TEAM);
             T items[ITEMS];
 #pragma unroll
             for (int i = 0; i < ITEMS; i++)
-                items[i] = first + i * TEAM < chunk.end ? chunk.input[first + i * TEAM] : 0;
+                items[i] = i * TEAM < left ? chunk.input[first + i * TEAM] : 0;
             if (tile == chunk.begin && !a.chunk_sums)
                 carry = sum_before(a, chunk);
-            const TeamSums<T> teams = across_teams(scan_in_team(items));
+            const TeamSums<T> teams = across_teams(scan_in_group(items));
             if (tile == chunk.begin && a.chunk_sums) // As late as possible, since it waits.
                 carry = sum_before(a, chunk);
 #pragma unroll
             for (int i = 0; i < ITEMS; i++)
-                if (first + i * TEAM < chunk.end)
+                if (i * TEAM < left)
                     output[first + i * TEAM] = carry + teams.before + items[i];
             carry += teams.all;
         }
@@ -137,9 +155,38 @@ scan_chunks(KILN_ARGUMENTS(Arguments) a) {
     }
 }
 
+// Rows too short for a block get a group of lanes each.
+template <class T>
+KILN_KERNEL(THREADS, 4)
+scan_short_rows(KILN_ARGUMENTS(ShortRows) a) {
+    const int width = 1 << a.width_bits, lane = team_lane() & (width - 1), length = (int)a.sum.length;
+    for (int64_t team = grid_team(); team * TEAM >> a.width_bits < a.sum.rows; team += grid_teams()) {
+        const int64_t row = (team * TEAM + team_lane()) >> a.width_bits;
+        const T *input = static_cast<const T *>(a.sum.input) + row * length;
+        T *output = static_cast<T *>(a.sum.output) + row * (length + a.sum.zeros) + a.sum.zeros;
+        const int end = row < a.sum.rows ? length : 0;
+        T items[ITEMS];
+#pragma unroll
+        for (int i = 0; i < ITEMS; i++)
+            items[i] = i * width + lane < end ? input[i * width + lane] : 0;
+        scan_in_group(items, width);
+#pragma unroll
+        for (int i = 0; i < ITEMS; i++)
+            if (i * width + lane < end)
+                output[i * width + lane] = items[i];
+        if (a.sum.zeros && lane == 0 && row < a.sum.rows)
+            output[-1] = 0;
+    }
+}
+
 template <class T>
 kiln_status run(const kiln_device *device, const kiln_cumsum &sum, void *chunk_sums, kiln_stream stream) {
-    const int64_t length = kiln_max(sum.length, 1);
+    const int64_t length = sum.length;
+    if (length <= ITEMS * TEAM) {
+        const int width_bits = kiln_bits_for(kiln_ceil_div(length, ITEMS));
+        return launch(device, scan_short_rows<T>, {kiln_ceil_div(sum.rows << width_bits, THREADS), THREADS},
+                      ShortRows{sum, width_bits}, stream);
+    }
     const int threads = (int)kiln_min(kiln_ceil_div(length, ITEMS * TEAM) * TEAM, THREADS);
     const int64_t most_chunks = kiln_max(KILN_CUMSUM_CHUNKS / sum.rows, 1);
     const int64_t chunk_length = kiln_round_up(kiln_ceil_div(length, most_chunks), (int64_t)ITEMS * threads);
