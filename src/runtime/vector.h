@@ -24,7 +24,7 @@ KILN_INLINE kiln_floats kiln_widen_f16(kiln_halves halves) {
 #elif KILN_LANES == 8
     return _mm256_cvtph_ps((__m128i)halves);
 #else
-    kiln_floats floats;
+    kiln_floats floats = {0};
     for (int lane = 0; lane < KILN_LANES; lane++)
         floats[lane] = kiln_f16_to_float(halves[lane]);
     return floats;
@@ -37,7 +37,7 @@ KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
 #elif KILN_LANES == 8
     return (kiln_halves)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
 #else
-    kiln_halves halves;
+    kiln_halves halves = {0};
     for (int lane = 0; lane < KILN_LANES; lane++)
         halves[lane] = kiln_float_to_f16(floats[lane]);
     return halves;

@@ -1,0 +1,68 @@
+#include "embedding/cpu_sort.h"
+
+#include <string.h>
+
+enum { MOST_FOR_INSERTION = 24 };
+
+kiln_use_sort kiln_prepare_use_sort(kiln_use *sorted, kiln_use *spare, int64_t count, uint32_t highest) {
+    kiln_use_sort sort = {.count = count, .sorted = sorted, .spare = spare, .input = sorted};
+    if (count <= MOST_FOR_INSERTION || highest == 0)
+        return sort;
+    const int bits = kiln_bits_for((int64_t)highest + 1);
+    // Few uses do not repay many counters.
+    sort.passes = (int)kiln_ceil_div(bits, kiln_min(kiln_bits_for(count), KILN_DIGIT_BITS));
+    sort.digit_bits = (int)kiln_ceil_div(bits, sort.passes);
+    sort.input = sort.passes % 2 ? spare : sorted;
+    return sort;
+}
+
+static void sort_by_insertion(kiln_use *uses, int64_t count) {
+    for (int64_t i = 1; i < count; i++) {
+        const kiln_use use = uses[i];
+        int64_t place = i;
+        for (; place > 0 && uses[place - 1].row > use.row; place--)
+            uses[place] = uses[place - 1];
+        uses[place] = use;
+    }
+}
+
+static void counts_to_places(const kiln_team *team, uint32_t digits) {
+    uint32_t place = 0;
+    for (uint32_t digit = 0; digit < digits; digit++) {
+        for (int member = 0; member < team->size; member++) {
+            const uint32_t count = team->counts[member][digit];
+            team->counts[member][digit] = place;
+            place += count;
+        }
+    }
+}
+
+void kiln_sort_uses(const kiln_use_sort *sort, const kiln_team *team) {
+    if (sort->passes == 0) {
+        kiln_team_wait(team);
+        if (team->member == 0)
+            sort_by_insertion(sort->sorted, sort->count);
+        kiln_team_wait(team);
+    }
+    const kiln_stretch mine = kiln_stretch_of(team, sort->count);
+    const uint32_t mask = (1u << sort->digit_bits) - 1;
+    uint32_t *counts = team->counts[team->member];
+    const kiln_use *from = sort->input;
+    for (int pass = 0; pass < sort->passes; pass++) {
+        kiln_use *to = from == sort->sorted ? sort->spare : sort->sorted;
+        const int shift = pass * sort->digit_bits;
+        memset(counts, 0, (mask + 1) * sizeof *counts);
+        for (int64_t i = mine.begin; i < mine.end; i++)
+            counts[from[i].row >> shift & mask]++;
+        kiln_team_wait(team);
+        if (team->member == 0)
+            counts_to_places(team, mask + 1);
+        kiln_team_wait(team);
+        for (int64_t i = mine.begin; i < mine.end; i++) {
+            const kiln_use use = from[i];
+            to[counts[use.row >> shift & mask]++] = use;
+        }
+        kiln_team_wait(team);
+        from = to;
+    }
+}
