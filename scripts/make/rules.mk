@@ -34,12 +34,12 @@ ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 
 # $(call add_folder,NAME): src/NAME has host code, kernels for each instruction set in cpu/ and GPU
-# kernels in gpu/. tests/NAME has its tests.
+# kernels in gpu/. tests/NAME has its tests, and tests/reference/NAME* what they compare with.
 define add_folder
 HOST_SOURCES += $(wildcard src/$1/*.c)
 CPU_SOURCES += $(wildcard src/$1/cpu/*.c)
 GPU_SOURCES += $(wildcard src/$1/gpu/*.cu)
-TEST_SOURCES += $(wildcard tests/$1/*.c)
+TEST_SOURCES += $(wildcard tests/$1/*.c tests/reference/$1*.c)
 endef
 
 # $(call quoted,TEXT): one shell word.

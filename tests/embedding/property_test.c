@@ -1,0 +1,154 @@
+// Every call of the interface against the reference, on random models and batches.
+#include "embedding/random_cases.h"
+#include "embedding/verify.h"
+
+#include <stdio.h>
+
+typedef void property(const fixture *f, const batch_recipe *recipe);
+
+static void forward(const fixture *f, const batch_recipe *recipe) {
+    test *t = f->t;
+    const test_batch *b = random_batch(f, recipe);
+    const snapshot before = take_snapshot(f);
+    CHECK_OK(run_forward(f, b));
+    verify_output(f, &before, b);
+    if (f->config.pooling != KILN_UNPOOLED) {
+        const kiln_array result = fixture_array(f, KILN_F32, b->host.id_count, NULL);
+        CHECK_OK(kiln_embedding_weights_gradient(f->embedding, &b->batch, b->gradient, result,
+                                                 b->forward_workspace, t->stream));
+        verify_weights_gradient(f, &before, b, result);
+    }
+    verify_same_bits(f, &before);
+}
+
+// The second step finds the workspace as the first left it.
+static void backward(const fixture *f, const batch_recipe *recipe) {
+    test *t = f->t;
+    test_batch *b = random_batch(f, recipe);
+    const row_sums sums = expected_sums(f, &b, 1);
+    snapshot before = take_snapshot(f);
+    const bool fused_first = random_below(&t->random, 2);
+    for (int step = 0; step < (t->slow ? 1 : 2); step++) {
+        CHECK_OK(run_update(f, b, step == fused_first ? PLANNED : FUSED));
+        before = verify_update(f, &before, sums, NULL);
+    }
+}
+
+static void accumulation(const fixture *f, const batch_recipe *recipe) {
+    test *t = f->t;
+    test_batch *batches[3];
+    const int count = 1 + (int)random_below(&t->random, KILN_COUNT_OF(batches));
+    batch_recipe smaller = *recipe;
+    for (int i = 0; i < count; i++, smaller.samples /= 3, smaller.long_bags = 0)
+        batches[i] = random_batch(f, &smaller);
+    const snapshot before = take_snapshot(f);
+    kiln_row_gradients list = list_for(f, batches, count);
+    for (int i = 0; i < count; i++)
+        CHECK_OK(run_gradient(f, batches[i], &list));
+    for (int i = 0; i < count; i++)
+        verify_list(f, &list, i, expected_sums(f, &batches[i], 1));
+    CHECK_OK(run_apply(f, &list));
+    verify_update(f, &before, expected_sums(f, batches, count), NULL);
+}
+
+static void dense_gradient(const fixture *f, const batch_recipe *recipe) {
+    test *t = f->t;
+    test_batch *b = random_batch(f, recipe);
+    int64_t weights = 0;
+    for (int table = 0; table < f->config.table_count; table++)
+        weights += f->tables[table].weights.count;
+    const kiln_array dense = fixture_array(f, recipe->types.output, weights, NULL);
+    const snapshot before = take_snapshot(f);
+    kiln_plan plan;
+    CHECK_OK(run_plan(f, b, &plan));
+    CHECK_OK(kiln_embedding_dense_gradient(f->embedding, &plan, b->gradient, dense, t->stream));
+    verify_dense(f, dense, expected_sums(f, &b, 1));
+    verify_same_bits(f, &before);
+}
+
+// Sizes are counted in elements looked up: ids times the widest table.
+typedef struct {
+    const char *name;
+    int most_tables, widest;
+    int64_t least, most, most_when_slow;
+    int rounds, rounds_when_slow;
+} regime;
+
+static const regime regimes[] = {
+    {"tiny", 3, 128, 1, 2000, 2000, 16, 3},
+    {"mixed", 6, KILN_MAX_DIM, 10000, 150000, 30000, 14, 3},
+    {"many_tables", 150, 33, 10000, 60000, 20000, 2, 1},
+    {"many_ids", 2, 4, 40000, 160000, 60000, 4, 1},
+};
+
+typedef struct {
+    const char *name;
+    property *holds;
+    const regime *sizes;
+} property_test;
+
+// Each case has a seed of its own, so it stays the same when another changes.
+static void run_case(test *t, const property_test *one, int round, uint64_t seed) {
+    const regime *sizes = one->sizes;
+    t->random.state = seed;
+    const model_spec spec = random_model(t, sizes->most_tables, sizes->widest);
+    const fixture *f = fixture_create(t, &spec);
+    set_parameter(f, "lr", 0.25);
+    int64_t widest = 4;
+    for (int table = 0; table < spec.table_count; table++)
+        widest = kiln_max(widest, spec.tables[table].dim);
+    const int64_t most = t->slow ? sizes->most_when_slow : sizes->most;
+    batch_recipe recipe =
+        random_recipe(f, (sizes->least + random_below(&t->random, most - sizes->least)) / widest);
+    if (widest > 1024) {
+        recipe.shortest = (int)kiln_min(recipe.shortest, 2);
+        recipe.longest = (int)kiln_min(recipe.longest, 5);
+    }
+    char prefix[32];
+    snprintf(prefix, sizeof prefix, "case %d", round);
+    describe_case(f, &recipe, prefix);
+    one->holds(f, &recipe);
+    CHECK_OK(kiln_embedding_check(f->embedding, NULL, t->stream));
+}
+
+static void run_property(test *t, const void *row) {
+    const property_test *one = row;
+    rng seeds = {t->random.state + t->device->grid_cap + 64 * (uint64_t)t->device->index};
+    for (int round = 0; round < (t->slow ? one->sizes->rounds_when_slow : one->sizes->rounds); round++) {
+        const test_block *mark = t->blocks;
+        run_case(t, one, round, random_bits(&seeds));
+        test_release_to(t, mark);
+    }
+}
+
+__attribute__((constructor)) static void register_properties(void) {
+    static const property_test properties[] = {{"forward", forward},
+                                               {"backward", backward},
+                                               {"accumulation", accumulation},
+                                               {"dense", dense_gradient}};
+    static property_test tests[KILN_COUNT_OF(properties)][KILN_COUNT_OF(regimes)];
+    for (int p = 0; p < KILN_COUNT_OF(properties); p++) {
+        for (int r = 0; r < KILN_COUNT_OF(regimes); r++) {
+            char name[96];
+            snprintf(name, sizeof name, "embedding_random_%s_%s", properties[p].name, regimes[r].name);
+            tests[p][r] = (property_test){properties[p].name, properties[p].holds, &regimes[r]};
+            register_test(name, ON_EVERY_BACK_END, run_property, &tests[p][r]);
+        }
+    }
+}
+
+// A sort takes more passes as the ids get longer, and tables of each length may stand side by side.
+TEST(embedding_random_long_tables) {
+    const model_spec spec = {TABLES({257, 2}, {t->slow ? (1 << 24) + 1 : 1 << 25, 1}, {1, 4}, {65537, 3}),
+                             .dtype = KILN_F16, .optimizer = "sgd", .values = COARSE_VALUES};
+    const fixture *f = fixture_create(t, &spec);
+    set_parameter(f, "lr", 0.25);
+    const batch_recipe recipe = {.samples = 2500, .longest = 4, .padding = 0.01, .skew = SKEWED_IDS};
+    test_batch *b = random_batch(f, &recipe);
+    const snapshot before = take_snapshot(f);
+    CHECK_OK(run_forward(f, b));
+    verify_output(f, &before, b);
+    CHECK_OK(run_backward(f, b));
+    verify_update(f, &before, expected_sums(f, &b, 1), NULL);
+    CHECK_OK(kiln_embedding_check(f->embedding, NULL, t->stream));
+}
