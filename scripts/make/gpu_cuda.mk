@@ -3,8 +3,14 @@ CUDA_ARCH ?= 90
 ## NVCCFLAGS: more flags for nvcc, such as -lineinfo
 NVCCFLAGS ?=
 
+# sm_80,sm_90 and 8.0;9.0 mean the same as "80 90".
+comma := ,
+cuda_numbers := $(patsubst sm_%,%,$(subst .,,$(subst ;, ,$(subst $(comma), ,$(CUDA_ARCH)))))
 # Hopper's tensor-core instructions exist only in the "a" variant.
-cuda_targets := $(patsubst 90,90a,$(CUDA_ARCH:sm_%=%))
+cuda_targets := $(sort $(patsubst 90,90a,$(cuda_numbers)))
+ifneq ($(filter-out 8% 9% 1%,$(or $(cuda_targets),none)),)
+$(error CUDA_ARCH is '$(CUDA_ARCH)', but must list architectures from 80 up, such as "80 90")
+endif
 cuda_root := $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
 
 ifeq ($(shell command -v $(NVCC))$(filter clean help gen,$(MAKECMDGOALS)),)

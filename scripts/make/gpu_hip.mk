@@ -14,4 +14,4 @@ export HIP_PLATFORM := amd
 # An unrolling hint that clang does not take is no fault.
 GPU_COMMAND = $(HIPCC) -x hip -std=c++17 -O2 $(HIP_ARCH:%=--offload-arch=%) -fPIC -fvisibility=hidden $(WARNINGS) \
     -Wno-pass-failed $(INCLUDES) $(HIPFLAGS)
-GPU_LIBRARIES := -L$(hip_root)/lib -lamdhip64 -lstdc++
+GPU_LIBRARIES := -L$(hip_root)/lib $(if $(filter-out /usr,$(hip_root)),-Xlinker -rpath=$(hip_root)/lib) -lamdhip64 -lstdc++

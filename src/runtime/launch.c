@@ -14,5 +14,6 @@ kiln_status kiln_launch(const kiln_device *device, const void *kernel, kiln_grid
     if (grid.blocks <= 0)
         return KILN_OK;
     grid.blocks = kiln_capped_blocks(&grid, device->grid_cap);
+    grid.early &= device->properties.architecture >= 90; // Older GPUs keep kernels strictly in order.
     return device->runtime->launch(device->index, kernel, &grid, arguments, stream);
 }
