@@ -2,15 +2,10 @@
 #pragma once
 
 #include "runtime/float16.h"
+#include "runtime/lanes.h"
 
-#if defined(__AVX512F__)
+#if KILN_LANES > 4
 #    include <immintrin.h>
-#    define KILN_LANES 16
-#elif defined(__AVX2__)
-#    include <immintrin.h>
-#    define KILN_LANES 8
-#else
-#    define KILN_LANES 4
 #endif
 
 // These may sit at any element-aligned address.
