@@ -4,7 +4,7 @@
 // AMD's CDNA. A whole team must reach each shuffle, ballot and sync_team together.
 #pragma once
 
-#include "runtime/float16.h"
+#include "runtime/float8.h"
 
 #if defined(KILN_EMULATED)
 #    include "emulator/builtins.h"
@@ -118,6 +118,20 @@ KILN_DEVICE uint32_t pack_bf16(float low, float high) {
     return pair;
 #else
     return kiln_float_to_bf16(low) | (uint32_t)kiln_float_to_bf16(high) << 16;
+#endif
+}
+
+// As kiln_float_to_fp8, with `low` in the low byte.
+KILN_DEVICE uint16_t pack_fp8(float low, float high, kiln_dtype dtype) {
+#if __CUDA_ARCH__ >= 890
+    uint16_t pair;
+    if (dtype == KILN_E5M2)
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return (uint16_t)(kiln_float_to_fp8(low, dtype) | kiln_float_to_fp8(high, dtype) << 8);
 #endif
 }
 
