@@ -4,6 +4,8 @@
 #include "runtime/faults.h"
 #include "runtime/isa.h"
 
+enum { KILN_MAX_CLUSTER = 8 };
+
 typedef struct {
     char name[128];
     int architecture; // 90 for sm_90; 0 unless the device is NVIDIA's
@@ -11,6 +13,8 @@ typedef struct {
     int warp_lanes;
     size_t shared_bytes; // the most that one block may have
     size_t l2_bytes;
+    // Hopper only: how many clusters of each size run at once, if a block fills a multiprocessor.
+    int resident_clusters[KILN_MAX_CLUSTER + 1];
 } kiln_properties;
 
 typedef struct {

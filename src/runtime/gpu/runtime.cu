@@ -43,6 +43,10 @@ hipError_t start_kernel(const void *kernel, const kiln_grid *grid, void **argume
                            stream);
 }
 
+kiln_status count_clusters(const void *kernel, kiln_properties *properties) {
+    return KILN_OK;
+}
+
 using PointerAttributes = hipPointerAttribute_t;
 
 #else
@@ -103,6 +107,21 @@ cudaError_t start_kernel(const void *kernel, const kiln_grid *grid, void **argum
     return cudaLaunchKernelExC(&config, kernel, arguments);
 }
 
+// A cluster lies within one group of multiprocessors, and the groups' sizes differ from card to card.
+kiln_status count_clusters(const void *kernel, kiln_properties *properties) {
+    if (properties->architecture != 90)
+        return KILN_OK;
+    const int shared = (int)properties->shared_bytes;
+    cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared);
+    for (unsigned size = 1; size <= KILN_MAX_CLUSTER && error == cudaSuccess; size++) {
+        cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+        cluster.val.clusterDim = {size, 1, 1};
+        const cudaLaunchConfig_t config = {dim3(size), dim3(32), (size_t)shared, nullptr, &cluster, 1};
+        error = cudaOccupancyMaxActiveClusters(&properties->resident_clusters[size], kernel, &config);
+    }
+    return status_of(error, "count the GPU's clusters");
+}
+
 using PointerAttributes = cudaPointerAttributes;
 
 #endif
@@ -133,7 +152,7 @@ kiln_status describe(int index, kiln_properties *properties) {
     GPU(FuncAttributes) attributes;
     if (status_of(GPU(FuncGetAttributes)(&attributes, reinterpret_cast<const void *>(probe)), "load kernels"))
         return refuse_uncovered(native);
-    return KILN_OK;
+    return count_clusters(reinterpret_cast<const void *>(probe), properties);
 }
 
 kiln_status allocate(int index, kiln_memory_kind kind, size_t bytes, void **data) {
