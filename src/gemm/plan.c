@@ -1,0 +1,139 @@
+// The planner estimates each plan's time, and takes the least.
+//
+// The constants are microseconds on an H100, fitted to `bench_gemm --plans` over 230 shapes. There the choice
+// was 2% slower than the best plan as a geometric mean, and 18% at worst.
+#include "gemm/plan.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const kiln_cluster_shape clusters[] = {{1, 1, 1}, {1, 2, 1}, {2, 1, 1}, {1, 1, 2},
+                                              {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}};
+_Static_assert(KILN_PORTABLE_TILES + KILN_HOPPER_MAX_TILES * KILN_COUNT_OF(clusters) <= KILN_GEMM_MAX_PLANS,
+               "");
+
+static const struct {
+    int m, n;
+    float per_k;
+} portable_tiles[KILN_PORTABLE_TILES] = {
+    [KILN_PORTABLE_16X32] = {16, 32, 0.009f},
+    [KILN_PORTABLE_64X64] = {64, 64, 0.046f},
+    [KILN_PORTABLE_128X128] = {128, 128, 0.136f},
+};
+
+static const struct {
+    float per_output_step, accurate_factor, per_stored_row; // the multipliers of one multiprocessor
+    float per_step, per_tile;                               // one block's latency
+    float block_bytes, l2_bytes, memory_bytes;              // moved in a microsecond
+    float per_split, per_split_block, per_split_output;
+} hopper = {
+    .per_output_step = 1.61e-5f,
+    .accurate_factor = 1.1f,
+    .per_stored_row = 8.4e-3f,
+    .per_step = 0.14f,
+    .per_tile = 0.46f,
+    .block_bytes = 125e3f,
+    .l2_bytes = 7.3e6f,
+    .memory_bytes = 3.1e6f,
+    .per_split = 0.44f,
+    .per_split_block = 0.25f,
+    .per_split_output = 1.35e-4f,
+};
+
+static bool suits_hopper(const kiln_properties *gpu, const kiln_gemm *gemm) {
+    const bool aligned = gemm->k % 16 == 0 && ((uintptr_t)gemm->x.data | (uintptr_t)gemm->w.data) % 16 == 0;
+    // The kernel counts in 32 bits, and the copy engine's strides have 40.
+    const int64_t longest = kiln_max(kiln_max(gemm->m, gemm->n), gemm->k);
+    const int64_t most_jobs =
+        gemm->batches * kiln_ceil_div(gemm->m, 16) * kiln_ceil_div(gemm->n, KILN_HOPPER_SLAB);
+    const int64_t stride = kiln_max(kiln_max(gemm->m, gemm->n) * gemm->k, 2 * gemm->m * gemm->n);
+    const bool countable = longest >> 30 == 0 && most_jobs >> 31 == 0 && stride >> 40 == 0;
+    return gpu->architecture == 90 && gemm->k > 0 && aligned && countable;
+}
+
+int kiln_gemm_list_plans(const kiln_properties *gpu, const kiln_gemm *gemm,
+                         kiln_gemm_plan plans[KILN_GEMM_MAX_PLANS]) {
+    int count = 0;
+    for (kiln_portable_tile tile = 0; tile < KILN_PORTABLE_TILES; tile++)
+        plans[count++] = (kiln_gemm_plan){.portable_tile = tile};
+    if (!suits_hopper(gpu, gemm))
+        return count;
+    const int64_t steps = kiln_ceil_div(gemm->k, KILN_HOPPER_STEP);
+    for (const kiln_hopper_tile *const *tile = kiln_hopper_tiles; *tile; tile++)
+        for (const kiln_cluster_shape *c = clusters; c < clusters + KILN_COUNT_OF(clusters); c++)
+            if (c->k <= steps && gpu->resident_clusters[kiln_cluster_blocks(*c)] > 0)
+                plans[count++] = (kiln_gemm_plan){*tile, *c};
+    return count;
+}
+
+static float portable_time(const kiln_properties *gpu, const kiln_gemm *gemm, kiln_portable_tile tile) {
+    const int64_t tiles = gemm->batches * kiln_ceil_div(gemm->m, portable_tiles[tile].m) *
+                          kiln_ceil_div(gemm->n, portable_tiles[tile].n);
+    return (float)kiln_ceil_div(tiles, gpu->multiprocessors) * portable_tiles[tile].per_k *
+           (float)(gemm->k + 1);
+}
+
+static float fourth_power(float x) {
+    return x * x * (x * x);
+}
+
+static float hopper_time(const kiln_properties *gpu, const kiln_gemm *gemm, const kiln_hopper_tile *tile,
+                         kiln_cluster_shape cluster) {
+    if (tile->m >= 2 * kiln_max(gemm->m, 16))
+        return INFINITY; // A flatter tile would do.
+    const int places = gpu->resident_clusters[kiln_cluster_blocks(cluster)];
+    const int64_t jobs = gemm->batches * kiln_ceil_div(gemm->m, (int64_t)tile->m * cluster.m) *
+                         kiln_ceil_div(gemm->n, (int64_t)tile->n * cluster.n);
+    if (cluster.k > 1 && jobs > (int64_t)places * tile->resident_blocks)
+        return INFINITY; // Splitting k only serves to fill an idle GPU.
+    const int64_t turns = kiln_ceil_div(jobs, places);
+    const float tiles = (float)turns, waves = (float)kiln_ceil_div(turns, tile->resident_blocks);
+    const float steps = (float)kiln_ceil_div(gemm->k, (int64_t)KILN_HOPPER_STEP * cluster.k),
+                depth = steps * KILN_HOPPER_STEP;
+    const float x_rows = (float)kiln_min(gemm->m, tile->m), w_rows = (float)kiln_min(gemm->n, tile->n);
+    const float bytes = (float)(gemm->batches * ((gemm->m + gemm->n) * gemm->k + 2 * gemm->m * gemm->n));
+    const float step =
+        hopper.per_output_step * (float)tile->n * (gemm->sums == KILN_FAST_SUMS ? 1 : hopper.accurate_factor);
+
+    const float arithmetic = tiles * (float)tile->m * (steps * step + hopper.per_stored_row);
+    const float latency = waves * (steps * hopper.per_step + hopper.per_tile);
+    const float intake = tiles * depth * (x_rows + w_rows) / hopper.block_bytes;
+    const float l2 = (float)(jobs * cluster.k) * depth *
+                     (x_rows * (float)cluster.m + w_rows * (float)cluster.n) / hopper.l2_bytes;
+    const float memory = bytes / hopper.memory_bytes;
+    // These five overlap, though not perfectly when they are close.
+    const float overlapped = sqrtf(sqrtf(fourth_power(arithmetic) + fourth_power(latency) +
+                                         fourth_power(intake) + fourth_power(l2) + fourth_power(memory)));
+    if (cluster.k == 1)
+        return overlapped;
+    return overlapped + hopper.per_split + hopper.per_split_block * (float)(cluster.k - 1) +
+           hopper.per_split_output * x_rows * (float)tile->n;
+}
+
+kiln_gemm_plan kiln_gemm_choose_plan(const kiln_properties *gpu, const kiln_gemm *gemm) {
+    kiln_gemm_plan plans[KILN_GEMM_MAX_PLANS];
+    const int count = kiln_gemm_list_plans(gpu, gemm, plans);
+    int best = count > KILN_PORTABLE_TILES ? KILN_PORTABLE_TILES : 0; // Tensor cores always win.
+    float least = INFINITY;
+    for (int i = best; i < count; i++) {
+        const kiln_gemm_plan *plan = &plans[i];
+        const float time = plan->tile ? hopper_time(gpu, gemm, plan->tile, plan->cluster)
+                                      : portable_time(gpu, gemm, plan->portable_tile);
+        if (time < least) {
+            least = time;
+            best = i;
+        }
+    }
+    return plans[best];
+}
+
+kiln_gemm_plan_name kiln_gemm_name_plan(kiln_gemm_plan plan) {
+    kiln_gemm_plan_name name;
+    if (plan.tile)
+        snprintf(name.text, sizeof name.text, "%dx%d in %dx%dx%d", plan.tile->m, plan.tile->n, plan.cluster.m,
+                 plan.cluster.n, plan.cluster.k);
+    else
+        snprintf(name.text, sizeof name.text, "%dx%d portable", portable_tiles[plan.portable_tile].m,
+                 portable_tiles[plan.portable_tile].n);
+    return name;
+}

@@ -1,0 +1,200 @@
+"""Times Kiln's FP8 product beside PyTorch's and cuBLASLt's, on the same tensors, taking turns."""
+
+# mypy: allow-untyped-calls
+
+import argparse
+import ctypes
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+import gemm_cublaslt
+import torch
+
+Shape = tuple[int, ...]
+Run = Callable[[], torch.Tensor | list[torch.Tensor]]
+
+LLAMA_WEIGHTS = {
+    "llama3-70b": [(1280, 8192), (8192, 1024), (7168, 8192), (8192, 3584)],
+    "llama3-405b": [(13312, 6656), (13312, 16384), (16384, 6656), (16384, 16384)],
+    "llama4": [(896, 5120), (5120, 640), (2048, 5120), (5120, 1024)],
+}
+SHAPES: dict[str, list[Shape]] = {
+    "batched": [
+        (1, 8192, 8192, 8192),
+        (16, 1024, 4096, 4096),
+        (16, 128, 2048, 5120),
+        (16, 16, 2048, 5120),
+        (128, 16, 2048, 5120),
+        (64, 256, 256, 512),
+        (32, 1, 1024, 4096),
+    ],
+    **{
+        model: [(1, m, n, k) for n, k in weights for m in (1, 16, 32, 64, 96, 128, 16384)]
+        for model, weights in LLAMA_WEIGHTS.items()
+    },
+}
+PEERS = ("grouped_mm", "scaled_mm", "cuBLASLt")
+RUNS, SPIN_CYCLES, SPIN_CYCLES_PER_LAUNCH = 7, 800_000, 60_000
+
+
+class Array(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("count", ctypes.c_int64),
+        ("dtype", ctypes.c_int),
+    )
+
+
+class Gemm(ctypes.Structure):
+    _fields_ = (
+        ("sizes", ctypes.c_int64 * 4),
+        ("arrays", Array * 6),
+        ("sums", ctypes.c_int),
+    )
+
+
+class Kiln:
+    DTYPES = ((torch.float32, 0), (torch.bfloat16, 2), (torch.float8_e4m3fn, 9))
+
+    def __init__(self, path: Path) -> None:
+        self.library, self.device = ctypes.CDLL(str(path.resolve())), ctypes.c_void_p()
+        self.library.kiln_last_error.restype = ctypes.c_char_p
+        self.require(self.library.kiln_device_open(1, 0, ctypes.byref(self.device)))
+
+    def require(self, status: int) -> None:
+        if status:
+            raise SystemExit(self.library.kiln_last_error().decode())
+
+    def product(self, shape: Shape, operands: list[torch.Tensor], fast: bool) -> Run:
+        y = torch.empty(shape[:3], dtype=torch.bfloat16, device="cuda")
+        *inputs, output = (Array(t.data_ptr(), t.numel(), dict(self.DTYPES)[t.dtype]) for t in (*operands, y))
+        gemm = Gemm(shape, (*inputs, Array(), output), fast)
+
+        def run() -> torch.Tensor:
+            self.require(self.library.kiln_fp8_gemm(self.device, ctypes.byref(gemm), None))
+            return y
+
+        return run
+
+
+def draw_operand(batches: int, rows: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    values = torch.randn(batches, rows, k, device="cuda")
+    scale = values.abs().amax(-1) / 448
+    return (values / scale[..., None]).to(torch.float8_e4m3fn), scale
+
+
+def peer_runs(operands: list[torch.Tensor], fast: bool) -> dict[str, Callable[[], list[Run]]]:
+    x, w, x_scale, w_scale = operands
+    pieces = [(x[b], w[b].T, x_scale[b, :, None].clone(), w_scale[b, None].clone()) for b in range(len(x))]
+
+    def grouped() -> torch.Tensor:
+        return torch._scaled_grouped_mm(
+            x, w.mT, x_scale, w_scale, out_dtype=torch.bfloat16, use_fast_accum=fast
+        )
+
+    def looped() -> list[torch.Tensor]:
+        return [torch._scaled_mm(*piece, out_dtype=torch.bfloat16, use_fast_accum=fast) for piece in pieces]
+
+    return {
+        "grouped_mm": lambda: [grouped],
+        "scaled_mm": lambda: [looped],
+        "cuBLASLt": lambda: [*gemm_cublaslt.algorithms(x, w, x_scale, w_scale, fast, rowwise=True)],
+        "unscaled": lambda: [*gemm_cublaslt.algorithms(x, w, x_scale, w_scale, fast, rowwise=False)],
+    }
+
+
+def agrees(result: torch.Tensor | list[torch.Tensor], reference: torch.Tensor) -> bool:
+    stacked = torch.stack(result) if isinstance(result, list) else result
+    return bool((stacked - reference).abs().max() <= 0.02 * reference.abs().max())
+
+
+def time_in_turns(runs: list[tuple[str, Run]], batches: int, eviction: torch.Tensor) -> dict[str, float]:
+    """Each name's best median, by the method of timing.h: a cold L2, and a spin that hides the host."""
+    times: list[list[float]] = [[] for _ in runs]
+    start, stop = (
+        torch.cuda.Event(enable_timing=True),
+        torch.cuda.Event(enable_timing=True),
+    )
+    for _ in range(RUNS):
+        for (name, run), samples in zip(runs, times, strict=True):
+            eviction.sum()
+            torch.cuda._sleep(SPIN_CYCLES + SPIN_CYCLES_PER_LAUNCH * batches * (name == "scaled_mm"))
+            start.record()
+            run()
+            stop.record()
+            stop.synchronize()
+            samples.append(1e3 * start.elapsed_time(stop))
+    best: dict[str, float] = {}
+    for (name, _), samples in zip(runs, times, strict=True):
+        best[name] = min(statistics.median(samples), best.get(name, float("inf")))
+    return best
+
+
+def compare(kiln: Kiln, shape: Shape, eviction: torch.Tensor) -> list[float]:
+    """Prints a row for each kind of sums, and returns the best peer's time over Kiln's."""
+    batches, m, n, k = shape
+    (x, x_scale), (w, w_scale) = (
+        draw_operand(batches, m, k),
+        draw_operand(batches, n, k),
+    )
+    operands = [x, w, x_scale, w_scale]
+    ratios = []
+    for fast in (False, True):
+        runs = [("Kiln", kiln.product(shape, operands, fast))]
+        reference, notes = runs[0][1](), []
+        assert isinstance(reference, torch.Tensor)
+        for name, find_runs in peer_runs(operands, fast).items():
+            try:
+                found = find_runs()
+                runs += [(name, run) for run in found if agrees(run(), reference) or name not in PEERS]
+                notes += [f"{name} disagrees"] * (bool(found) and runs[-1][0] != name)
+            except RuntimeError as error:
+                notes.append(str(error).splitlines()[0][:60])
+        times = time_in_turns(runs, batches, eviction)
+        if not times.keys() & PEERS:
+            raise SystemExit(f"no peer confirms Kiln's result for {shape}: {notes}")
+        ratios.append(min(times[name] for name in PEERS if name in times) / times["Kiln"])
+        cells = [
+            f"{times[name]:10.1f}" if name in times else f"{'-':>10}" for name in ("Kiln", *PEERS, "unscaled")
+        ]
+        sums = "fast" if fast else "accurate"
+        print(
+            f"{','.join(map(str, shape)):20} {sums:8}",
+            *cells,
+            f"{ratios[-1]:5.2f}",
+            *notes,
+            flush=True,
+        )
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="'unscaled' is cuBLASLt with one scale per operand."
+    )
+    parser.add_argument("--library", type=Path, default=Path("build/lib/libkiln.so"))
+    parser.add_argument(
+        "sets",
+        nargs="*",
+        default=["batched"],
+        help=f"B,M,N,K or one of {', '.join(SHAPES)}",
+    )
+    options = parser.parse_args()
+    kiln, eviction = Kiln(options.library), torch.zeros(64 << 20, device="cuda")
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times are in microseconds")
+    print(
+        f"{'B,M,N,K':20} {'sums':8}",
+        *(f"{name:>10}" for name in ("Kiln", *PEERS, "unscaled")),
+        "ratio",
+    )
+    for name in options.sets:
+        shapes = SHAPES.get(name) or [tuple(map(int, name.split(",")))]
+        ratios = [ratio for shape in shapes for ratio in compare(kiln, shape, eviction)]
+        if name in SHAPES:
+            mean = statistics.geometric_mean(ratios)
+            print(f"{name}: the geometric mean of the ratio is {mean:.2f}, and the least {min(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()
