@@ -1,0 +1,32 @@
+// Quotients and remainders, for each working type.
+#if KILN_FLOATING
+
+// Whether a / b is so small that rounding moves it past one integer at most, and a fused multiply-add then
+// leaves an exact remainder. False for infinities, NaN and a zero divisor.
+HELPER bool TYPED(has_small_quotient)(number a, number b) {
+    return (fabs(a) < fabs(b) * (KILN_BITS == 64 ? 0x1p50f : 0x1p21f)) & (fabs(b) < (number)INFINITY);
+}
+
+#else
+
+// C's quotient, but the lowest number divided by -1 wraps.
+HELPER number TYPED(quotient)(number a, number b) {
+    const number divisor = b == -1 ? 1 : b;
+#    if KILN_BITS == 32 && !defined(__cplusplus)
+    const number q = (number)((double)a / divisor); // As exact, and unlike integer division it has vectors.
+#    else
+    const number q = a / divisor;
+#    endif
+    return b == -1 ? (number)(0 - (wrapping)q) : q;
+}
+
+HELPER number TYPED(rest)(number a, number b) {
+    return (number)((wrapping)a - (wrapping)TYPED(quotient)(a, b) * (wrapping)b);
+}
+
+#endif
+
+// Whether a remainder lies on the other side of zero from its divisor.
+HELPER bool TYPED(opposes)(number remainder, number b) {
+    return ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0));
+}

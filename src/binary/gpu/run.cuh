@@ -1,0 +1,188 @@
+// Finding, loading and storing a thread's run of elements.
+#pragma once
+
+#include "binary/gpu/arguments.h"
+#include "runtime/gpu/vendor.cuh"
+
+namespace kiln {
+
+// How a type lies in memory, the register that holds it once loaded, and the type that formulas work in.
+template <kiln_dtype DTYPE>
+struct Format;
+#define KILN_FORMAT(dtype, stored, word, working)                                                            \
+    template <>                                                                                              \
+    struct Format<dtype> {                                                                                   \
+        using Stored = stored;                                                                               \
+        using Word = word;                                                                                   \
+        using Number = working;                                                                              \
+        static constexpr int RUN = sizeof(stored) == 1 ? 8 : 16 / sizeof(stored);                            \
+    }
+KILN_FORMAT(KILN_F16, uint16_t, uint32_t, float);
+KILN_FORMAT(KILN_BF16, uint16_t, uint32_t, float);
+KILN_FORMAT(KILN_F32, float, float, float);
+KILN_FORMAT(KILN_F64, double, double, double);
+KILN_FORMAT(KILN_U8, uint8_t, uint32_t, int32_t);
+KILN_FORMAT(KILN_I8, int8_t, uint32_t, int32_t);
+KILN_FORMAT(KILN_I16, int16_t, uint32_t, int32_t);
+KILN_FORMAT(KILN_I32, int32_t, int32_t, int32_t);
+KILN_FORMAT(KILN_I64, int64_t, int64_t, int64_t);
+
+template <class Number>
+KILN_DEVICE Number number_as(const kiln_number &value) {
+    Number number;
+    __builtin_memcpy(&number, &value, sizeof number);
+    return number;
+}
+
+KILN_DEVICE void advance(kiln_place &place, const kiln_place &stride, uint32_t times) {
+#pragma unroll
+    for (int slot = 0; slot < KILN_SLOTS; slot++)
+        place.offsets[slot] += stride.offsets[slot] * times;
+    place.along += stride.along * times;
+    place.across += stride.across * times;
+}
+
+KILN_DEVICE kiln_place locate(const kiln_binary_arguments &arguments, uint32_t run) {
+    kiln_place place = {};
+#pragma unroll 1
+    for (int i = 0; i < arguments.inner_axes; i++) {
+        const kiln_axis &axis = arguments.axes[i];
+        const uint32_t quotient = ((uint32_t)((uint64_t)run * axis.multiplier >> 32) + run) >> axis.shift;
+        advance(place, axis.stride, run - quotient * axis.size);
+        run = quotient;
+    }
+    advance(place, arguments.outermost, run);
+    return place;
+}
+
+// A run that is cut short repeats its last element, so that no load or store needs a condition.
+KILN_DEVICE int32_t offset_in_run(const kiln_run_source &tensor, uint32_t first, int i, int last) {
+    return (int32_t)first + (i < last ? i : last) * tensor.step;
+}
+
+template <kiln_dtype DTYPE>
+struct Run {
+    using Stored = typename Format<DTYPE>::Stored;
+    using Word = typename Format<DTYPE>::Word;
+    using Number = typename Format<DTYPE>::Number;
+    static constexpr int RUN = Format<DTYPE>::RUN, PER_WORD = sizeof(Word) / sizeof(Stored);
+    static constexpr int BITS = 8 * sizeof(Stored);
+
+    struct alignas(RUN * sizeof(Stored)) Packet {
+        Word words[RUN / PER_WORD];
+    };
+
+    const kiln_run_source &tensor;
+    uint32_t first;
+    int last;
+    Word words[RUN]; // as loaded: a Packet, or an element in each
+
+    KILN_DEVICE bool is_packed() const {
+        return tensor.packed && last == RUN - 1;
+    }
+
+    // Starts the loads and uses none of them, so that those of all operands are in flight together.
+    KILN_DEVICE void fetch() {
+        const Stored *data = static_cast<const Stored *>(tensor.data);
+        if (is_packed()) {
+            const Packet packet = *reinterpret_cast<const Packet *>(data + (int32_t)first);
+#pragma unroll
+            for (int i = 0; i < RUN / PER_WORD; i++)
+                words[i] = packet.words[i];
+        } else if (data) {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                words[i] = data[offset_in_run(tensor, first, i, last)];
+        }
+    }
+
+    template <bool EXACT>
+    static KILN_DEVICE Number widen(Word word, int field) {
+        if constexpr (DTYPE == KILN_BF16) {
+            return kiln_float_of(field ? word & 0xffff0000 : word << 16);
+        } else if constexpr (DTYPE ==
+                             KILN_F16) { // The conversion drops a NaN's sign, which copysign can see.
+            const uint32_t sign = EXACT ? (field ? word : word << 16) & 0x80000000 : 0;
+            return kiln_float_of(kiln_bits_of(f16_to_float((uint16_t)(word >> 16 * field))) | sign);
+        } else if constexpr (PER_WORD > 1) {
+            return (Stored)(word >> BITS * field);
+        } else {
+            return word;
+        }
+    }
+
+    template <bool EXACT>
+    KILN_DEVICE void unpack(Number (&numbers)[RUN]) const {
+        if (PER_WORD > 1 && is_packed()) {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                numbers[i] = widen<EXACT>(words[i / PER_WORD], i % PER_WORD);
+        } else {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                numbers[i] = tensor.data ? widen<EXACT>(words[i], 0) : number_as<Number>(tensor.scalar);
+        }
+    }
+
+    static KILN_DEVICE Word narrow(const Number *numbers) {
+        if constexpr (DTYPE == KILN_BF16) {
+            return pack_bf16(numbers[0], numbers[1]);
+        } else if constexpr (DTYPE == KILN_F16) {
+            return pack_f16(numbers[0], numbers[1]);
+        } else if constexpr (PER_WORD > 1) {
+            Word word = 0;
+#pragma unroll
+            for (int field = 0; field < PER_WORD; field++)
+                word |= (Word)numbers[field] % (1u << BITS) << BITS * field;
+            return word;
+        } else {
+            return numbers[0];
+        }
+    }
+
+    KILN_DEVICE void store(const Number (&numbers)[RUN]) const {
+        Stored *data = static_cast<Stored *>(tensor.data);
+        Packet packet;
+#pragma unroll
+        for (int i = 0; i < RUN / PER_WORD; i++)
+            packet.words[i] = narrow(numbers + i * PER_WORD);
+        if (is_packed()) {
+            *reinterpret_cast<Packet *>(data + (int32_t)first) = packet;
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            if constexpr (PER_WORD > 1)
+                data[offset_in_run(tensor, first, i, last)] =
+                    (Stored)(packet.words[i / PER_WORD] >> BITS * (i % PER_WORD));
+            else
+                data[offset_in_run(tensor, first, i, last)] = packet.words[i];
+        }
+    }
+};
+
+// An operand that may have any integer type, as whole numbers of the working type.
+template <class Stored, class Number, int RUN>
+KILN_DEVICE void load_as(const kiln_run_source &tensor, uint32_t first, int last, Number (&numbers)[RUN]) {
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        numbers[i] = (Number) static_cast<const Stored *>(tensor.data)[offset_in_run(tensor, first, i, last)];
+}
+
+template <class Number, int RUN>
+KILN_DEVICE void load_integers(const kiln_run_source &tensor, kiln_dtype dtype, uint32_t first, int last,
+                               Number (&numbers)[RUN]) {
+    switch (dtype) {
+    case KILN_U8: return load_as<uint8_t>(tensor, first, last, numbers);
+    case KILN_I8: return load_as<int8_t>(tensor, first, last, numbers);
+    case KILN_I16: return load_as<int16_t>(tensor, first, last, numbers);
+    case KILN_I32: return load_as<int32_t>(tensor, first, last, numbers);
+    case KILN_I64: return load_as<int64_t>(tensor, first, last, numbers);
+    default:
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            numbers[i] = number_as<Number>(tensor.scalar);
+    }
+}
+
+} // namespace kiln

@@ -1,0 +1,8 @@
+// The length of (a, b), with no overflow on the way.
+OPERATOR(hypot)
+ULPS(4)
+EXAMPLE(3, 4, 5)
+EXAMPLE(NAN, INFINITY, INFINITY)
+VALUE(floats)
+    return hypot(a, b);
+END

@@ -1,0 +1,10 @@
+// log(e^a + e^b)
+OPERATOR(logaddexp)
+ULPS(4)
+EXAMPLE(1, 2, 2.313261687518223)
+EXAMPLE(-INFINITY, -INFINITY, -INFINITY)
+HELPERS(floats)
+#include "binary/formulas/logaddexp.h"
+VALUE(floats)
+    return TYPED(add_logarithms)(a, b, false);
+END

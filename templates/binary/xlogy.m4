@@ -1,0 +1,14 @@
+// a * log(b), but 0 where a is 0 and b is not NaN.
+OPERATOR(xlogy)
+ULPS(4)
+EXAMPLE(2, 4, 2.772588722239781)
+EXAMPLE(0, -1, 0.0)
+EXAMPLE(0, NAN, NAN)
+VALUE(floats)
+    const number product = a * log(b);
+    return a == 0 && !isnan(b) ? 0 : product;
+GRADIENT(a)
+    return log(a == 0 && b <= 0 ? 1 : b);
+GRADIENT(b)
+    return a / (a == 0 && b == 0 ? 1 : b);
+END
