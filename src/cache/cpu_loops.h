@@ -1,0 +1,91 @@
+// The loops that run a template's bodies on the CPU. Each does one thread's share, and is inlined with its
+// body.
+#pragma once
+
+#include "cache/keys.h"
+
+#include <omp.h>
+
+// Waking a thread costs about as much as this many of the lightest items.
+enum { KILN_ITEMS_PER_THREAD = 8192 };
+
+typedef struct {
+    int64_t begin, end;
+} kiln_share;
+
+KILN_INLINE kiln_share kiln_share_of(int64_t count) {
+    const int64_t each = kiln_ceil_div(count, omp_get_num_threads()), begin = each * omp_get_thread_num();
+    return (kiln_share){begin, kiln_min(begin + each, count)};
+}
+
+typedef int64_t kiln_mapper(const kiln_keys_job *job, kiln_cursor *cursor, int64_t i, int64_t id);
+
+KILN_INLINE void kiln_check_boundaries(const kiln_keys_job *job, kiln_share share) {
+    for (int feature = 0; job->offsets.data && share.begin == 0 && feature <= job->features; feature++)
+        kiln_check_boundary(job, feature);
+}
+
+KILN_INLINE void kiln_map_share(kiln_keys_job job, kiln_dtype id_type, kiln_share share, kiln_mapper *body) {
+    kiln_cursor cursor = {0};
+    job.ids.dtype = id_type;
+    kiln_check_boundaries(&job, share);
+    for (int64_t i = share.begin; i < share.end; i++)
+        kiln_set_integer(job.results, i, body(&job, &cursor, i, kiln_integer_at(job.ids, i)));
+}
+
+KILN_INLINE int32_t kiln_location_in(const int64_t *state, int64_t first_way, int64_t key) {
+    for (int way = 0; way < KILN_CACHE_WAYS; way++)
+        if (state[first_way + way] == key)
+            return (int32_t)first_way + way;
+    return KILN_CACHE_MISS;
+}
+
+// Takes a few keys at a time, so that their sets are on their way from memory together.
+KILN_INLINE void kiln_find_share(kiln_keys_job job, kiln_dtype id_type, kiln_share share, kiln_mapper *body) {
+    enum { AT_A_TIME = 16, WAYS_PER_LINE = 8 };
+    kiln_cursor cursor = {0};
+    int64_t misses = 0;
+    job.ids.dtype = id_type;
+    kiln_check_boundaries(&job, share);
+    for (int64_t first = share.begin; first < share.end; first += AT_A_TIME) {
+        const int count = (int)kiln_min(AT_A_TIME, share.end - first);
+        int64_t keys[AT_A_TIME], first_ways[AT_A_TIME];
+        for (int k = 0; k < count; k++) {
+            keys[k] = body(&job, &cursor, first + k, kiln_integer_at(job.ids, first + k));
+            first_ways[k] = kiln_set_of(job.sets, keys[k]) * KILN_CACHE_WAYS;
+            for (int way = 0; way < KILN_CACHE_WAYS; way += WAYS_PER_LINE)
+                __builtin_prefetch(&job.state[first_ways[k] + way]);
+        }
+        for (int k = 0; k < count; k++) {
+            const int32_t location =
+                keys[k] < 0 ? KILN_CACHE_MISS : kiln_location_in(job.state, first_ways[k], keys[k]);
+            ((int32_t *)job.results.data)[first + k] = location;
+            misses += keys[k] >= 0 && location < 0;
+        }
+    }
+    kiln_count(job.counters, KILN_CACHE_LOOKUP_MISSES, misses);
+}
+
+// Gathers repeats in a small table first, so that threads do not fight over the popular values.
+KILN_INLINE void kiln_group_share(const kiln_unique_job *job, kiln_dtype id_type, kiln_share share,
+                                  uint32_t (*body)(const kiln_unique_job *, int64_t, int64_t),
+                                  void (*then)(const kiln_unique_job *, uint32_t, int32_t)) {
+    enum { GROUPS = 2048 };
+    struct {
+        uint32_t value;
+        int32_t repeats;
+    } groups[GROUPS] = {0};
+    const kiln_array ids = {job->ids.data, job->ids.count, id_type};
+    for (int64_t i = share.begin; i < share.end; i++) {
+        const uint32_t value = body(job, i, kiln_integer_at(ids, i)), at = value % GROUPS;
+        if (groups[at].value != value && groups[at].repeats > 0) {
+            then(job, groups[at].value, groups[at].repeats);
+            groups[at].repeats = 0;
+        }
+        groups[at].value = value;
+        groups[at].repeats++;
+    }
+    for (int at = 0; at < GROUPS; at++)
+        if (groups[at].repeats > 0)
+            then(job, groups[at].value, groups[at].repeats);
+}
