@@ -1,0 +1,95 @@
+"""PyTorch's tensors, through its Python interface alone, so that one build serves every version."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kiln import _native
+from kiln.arrays.library import DTYPE_NAMES, ON_HOST, UNSUPPORTED, Array, Library, View
+
+DTYPES: list[torch.dtype] = [getattr(torch, name) for name in DTYPE_NAMES]
+CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+
+# The public call builds a Stream object, which takes microseconds.
+current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+)
+
+
+def _gpu_of(tensor: Tensor) -> int:
+    if tensor.is_cuda:
+        return tensor.get_device()
+    if tensor.is_cpu:
+        return ON_HOST
+    raise ValueError(f"a tensor is on the device '{tensor.device}', but Kiln runs on 'cpu' and 'cuda'")
+
+
+class _Binary(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, like: Tensor, a: Any, b: Any, index: int, settings: dict[str, Any], reduction: int
+    ) -> Any:
+        ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in (a, b)))
+        ctx.numbers = [None if isinstance(x, Tensor) else x for x in (a, b)]
+        ctx.request = index, settings, reduction
+        return _native.binary((LIBRARY, like), (index, a, b, settings, reduction), None)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        operands = [n if t is None else t for t, n in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
+        index, settings, reduction = ctx.request
+        request = index, *operands, settings, reduction
+        by_a, by_b = (
+            _native.binary_gradient((LIBRARY, upstream), request, side, upstream).sum_to_size(operand.shape)
+            if ctx.needs_input_grad[1 + side]
+            else None
+            for side, operand in enumerate(operands)
+        )
+        return None, by_a, by_b, None, None, None
+
+
+class PyTorch(Library):
+    def view(self, array: object) -> View | None:
+        if not isinstance(array, Tensor):
+            return None
+        if array.is_neg():
+            raise ValueError("a tensor is a lazily negated view; pass its resolve_neg()")
+        return (
+            array.data_ptr(),
+            CODES.get(array.dtype, UNSUPPORTED),
+            _gpu_of(array),
+            array.shape,
+            array.stride(),
+        )
+
+    def place(self, like: Array) -> tuple[int, int, bool]:
+        gpu = _gpu_of(like)
+        return gpu, 0 if gpu == ON_HOST else current_stream(gpu), False
+
+    def empty(self, like: Array, shape: tuple[int, ...], dtype: int) -> Array:
+        return like.new_empty(shape, dtype=DTYPES[dtype])
+
+    def empty_like(self, array: Array) -> Array:
+        return torch.empty_like(array)
+
+    def contiguous(self, array: Array) -> Array:
+        return array.contiguous() if isinstance(array, Tensor) else array
+
+    def will_write(self, array: Array) -> None:
+        if isinstance(array, Tensor) and not array.is_inference():
+            if array.requires_grad and torch.is_grad_enabled():
+                raise ValueError("a tensor that the call would write requires a gradient")
+            torch.autograd.graph.increment_version(array)
+
+    def may_wait(self, like: Array) -> bool:
+        return not (like.is_cuda and torch.cuda.is_current_stream_capturing())
+
+    def differentiable(self, a: object, b: object) -> Callable[..., Array] | None:
+        asked = (isinstance(a, Tensor) and a.requires_grad) or (isinstance(b, Tensor) and b.requires_grad)
+        return _Binary.apply if asked and torch.is_grad_enabled() else None
+
+
+LIBRARY = PyTorch()

@@ -1,0 +1,122 @@
+"""The lookup as two custom operators, which torch.compile can put in a graph.
+
+An operator takes only tensors and numbers, so a ticket, a tensor on the CPU, says which module is meant.
+"""
+
+import itertools
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kiln.torch._autograd import Trainer
+from kiln.torch._engine import Batch
+
+_trainers = weakref.WeakValueDictionary[int, Trainer]()
+_serial_numbers = itertools.count()
+_call_sites = itertools.count()
+
+# The compiler's own CUDA graphs would replay the kernels without the Python code around them.
+_OPTIONS: dict[str, Any] = (
+    {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+)
+
+
+def issue_ticket(trainer: Trainer) -> Tensor:
+    number = next(_serial_numbers)
+    _trainers[number] = trainer
+    return torch.tensor(number, device="cpu")
+
+
+def make_batch(indices: Tensor, offsets: Tensor, weights: Tensor | None, sizes: list[int] | None) -> Batch:
+    return (
+        indices.contiguous(),
+        offsets.contiguous(),
+        None if weights is None else weights.contiguous(),
+        None if sizes is None else torch.tensor(sizes, dtype=torch.int64, device="cpu"),
+    )
+
+
+@torch.library.custom_op("kiln::embedding_forward", mutates_args=(), **_OPTIONS)
+def lookup(
+    anchor: Tensor,
+    weights: Tensor | None,
+    ticket: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    sizes: list[int] | None,
+    shape: list[int],
+    dtype: torch.dtype,
+) -> Tensor:
+    return _trainers[int(ticket)].engine.forward(make_batch(indices, offsets, weights, sizes))
+
+
+@torch.library.custom_op("kiln::embedding_backward", mutates_args=(), **_OPTIONS)
+def _hand_in(
+    gradient: Tensor,
+    weights: Tensor | None,
+    ticket: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    sizes: list[int] | None,
+    needs: list[bool],
+    call_site: int,
+) -> tuple[Tensor, Tensor]:
+    """`call_site` keeps the compiler from merging equal lookups, whose gradients must both count."""
+    trainer, gradient = _trainers[int(ticket)], gradient.contiguous()
+    by_weights = gradient.new_empty(0, dtype=torch.float32)
+    if needs[1]:
+        by_weights = trainer.engine.weights_gradient(make_batch(indices, offsets, weights, sizes), gradient)
+    if needs[0]:
+        # The graph may reuse its buffers before the update is made.
+        kept = make_batch(
+            indices.clone(), offsets.clone(), None if weights is None else weights.clone(), sizes
+        )
+        trainer.pending().add(kept, gradient.clone())
+    return gradient.new_empty(0, dtype=torch.float32), by_weights
+
+
+@lookup.register_fake
+def _describe_output(
+    anchor: Tensor,
+    weights: Any,
+    ticket: Any,
+    indices: Tensor,
+    offsets: Any,
+    sizes: Any,
+    shape: list[int],
+    dtype: torch.dtype,
+) -> Tensor:
+    return indices.new_empty(shape, dtype=dtype)
+
+
+@_hand_in.register_fake
+def _describe_gradients(
+    gradient: Tensor,
+    weights: Any,
+    ticket: Any,
+    indices: Tensor,
+    offsets: Any,
+    sizes: Any,
+    needs: list[bool],
+    call_site: int,
+) -> tuple[Tensor, Tensor]:
+    counts = 0, indices.numel() if needs[1] else 0
+    return gradient.new_empty(counts[0], dtype=torch.float32), gradient.new_empty(
+        counts[1], dtype=torch.float32
+    )
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:5])
+    ctx.sizes = inputs[5]
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    needs = list(ctx.needs_input_grad[:2])
+    results = _hand_in(gradient, *ctx.saved_tensors, ctx.sizes, needs, next(_call_sites))
+    return *(result if needed else None for result, needed in zip(results, needs, strict=True)), *[None] * 6
+
+
+lookup.register_autograd(_backward, setup_context=_save)

@@ -1,0 +1,244 @@
+"""A native handle with its memory and settings. It outlives moves between devices, and knows no autograd."""
+
+import operator
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from kiln import _native
+from kiln._native import BadDataError
+from kiln.arrays.torch import CODES, LIBRARY
+from kiln.optimizer import Optimizer
+from kiln.torch._row_gradients import RowGradients
+from kiln.torch._storage import Storage, Table
+
+POOLINGS = ("sum", "mean", "none")  # as kiln_pooling
+CACHE_POLICIES = ("lru", "lfu")  # as kiln_cache_policy
+TABLE_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+# indices, offsets, per_sample_weights, and the flat batch sizes on the CPU
+Batch: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor | None]
+
+
+@dataclass(frozen=True)
+class Config:
+    tables: tuple[Table, ...]
+    feature_tables: tuple[int, ...]
+    pooling: str
+    optimizer: Optimizer | None
+    output_dtype: torch.dtype
+    stochastic_rounding: bool
+    cache_rows: int
+    cache_policy: str
+    prefetch_rows: int
+    bad_ids: str
+
+
+class Engine:
+    def __init__(
+        self,
+        config: Config,
+        dtype: torch.dtype,
+        device: torch.device,
+        seed: int,
+        hyperparameters: Mapping[str, Any],
+    ) -> None:
+        self.config = config
+        defaults = config.optimizer.defaults if config.optimizer else {}
+        self.hyperparameters: dict[str, float] = defaults | {"max_gradient": 0.0, "loss_scale": 0.0}
+        self.grad_scaler: Any = None
+        self.accumulate = False
+        self.accumulated: RowGradients | None = None
+        self.fault_counts = dict.fromkeys(("ids", "offsets", "gradients", "overflows"), 0)
+
+        # Tables without memory come first, so that a mistake is refused before gigabytes are allocated.
+        states = config.optimizer.states if config.optimizer else ()
+        self._bind(Storage(config.tables, states, dtype, torch.device("meta")), (0, operator.index(seed)))
+        self.set(hyperparameters)
+        self.feature_dims = [config.tables[table].dim for table in config.feature_tables]
+        self.width = config.tables[0].dim if config.pooling == "none" else sum(self.feature_dims)
+        self.move(dtype, device)
+
+    # ---- The handle
+
+    def _bind(self, storage: Storage, progress: tuple[int, int]) -> None:
+        config, real = self.config, storage
+        if storage.dtype not in TABLE_DTYPES:
+            raise ValueError(f"dtype is {storage.dtype}, but must be one of {TABLE_DTYPES}")
+        if storage.like.is_meta:  # Empty tables on the CPU stand in, to check and hold the settings.
+            empty = [Table(0, table.dim, "device") for table in storage.tables]
+            real = Storage(empty, storage.states, storage.dtype, torch.device("cpu"))
+        handle = _native.embedding_create(
+            (LIBRARY, real.like),
+            [(t.rows, t.dim, t.placement == "cached", real.arrays_of(i)) for i, t in enumerate(real.tables)],
+            list(config.feature_tables),
+            POOLINGS.index(config.pooling),
+            config.optimizer.code if config.optimizer else None,
+            not config.stochastic_rounding,
+            (config.cache_rows, CACHE_POLICIES.index(config.cache_policy), config.prefetch_rows),
+        )
+        for name, value in self.hyperparameters.items():
+            _native.embedding_set(handle, name, float(value))
+        _native.embedding_set_progress(handle, *progress)
+        self.handle, self.storage, self._addresses = handle, storage, storage.addresses()
+        self.device_type = storage.like.device.type
+
+    def _bound_handle(self) -> object:
+        if self.storage.like.is_meta:
+            raise RuntimeError(
+                "the tables are on the meta device; call to_empty(device=...), then reset_parameters()"
+            )
+        # PyTorch moves a tensor's memory when it shares it with another process.
+        if self.storage.addresses() != self._addresses:
+            self._bind(self.storage, self.progress)
+        return self.handle
+
+    def move(self, dtype: torch.dtype, device: torch.device) -> None:
+        if dtype not in TABLE_DTYPES:
+            raise ValueError(f"the tables cannot become {dtype}; their type must be one of {TABLE_DTYPES}")
+        self.flush()
+        self._settle_faults()
+        self._bind(self.storage.moved(dtype, device), self.progress)
+        if self.accumulated:
+            self.accumulated.move(device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.flush()
+        return vars(self) | {"handle": self.progress}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.storage.pin()
+        self._bind(self.storage, state["handle"])
+
+    def flush(self) -> None:
+        """Makes the tables' memory safe to read and write."""
+        if self.storage.like.is_cuda and (0, True) in self.storage.buffers:
+            _native.embedding_flush(self.handle)
+            torch.cuda.current_stream(self.storage.like.device).synchronize()
+
+    def arrays(self) -> list[list[Tensor]]:
+        """Each table's weights and states, up to date."""
+        self.flush()
+        return [self.storage.arrays_of(index) for index in range(len(self.config.tables))]
+
+    def reset_state(self) -> None:
+        self.flush()
+        self.accumulated = None
+        _native.embedding_reset_state(self.handle if self.storage.like.is_meta else self._bound_handle())
+
+    # ---- Settings
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The step count and the seed. Reading them waits."""
+        return _native.embedding_get_progress(self.handle)
+
+    @progress.setter
+    def progress(self, progress: tuple[int, int]) -> None:
+        _native.embedding_set_progress(self.handle, *progress)
+
+    def set(self, values: Mapping[str, Any]) -> None:
+        """Sets all of them or none."""
+        numbers = {name: _number(name, value) for name, value in values.items()}
+        try:
+            for name, number in numbers.items():
+                _native.embedding_set(self.handle, name, float(number))
+        except ValueError:
+            for name in numbers.keys() & self.hyperparameters.keys():
+                _native.embedding_set(self.handle, name, float(self.hyperparameters[name]))
+            raise
+        self.hyperparameters.update(numbers)
+
+    def _follow_scaler(self) -> None:
+        if self.grad_scaler is not None and self.grad_scaler.is_enabled():
+            scale = self.grad_scaler._get_scale_async()  # get_scale() would wait for the device.
+            if scale is None:
+                raise RuntimeError("the module has a grad_scaler, but no loss has been through its scale()")
+            _native.embedding_set(self.handle, "loss_scale", scale.to(self.storage.like.device))
+
+    # ---- Faults
+
+    def _collect_faults(self) -> tuple[str | None, bool]:
+        """Returns a message, and whether it is about bad ids alone."""
+        message, counts = _native.embedding_check(self.handle)
+        for kind, count in counts.items():
+            self.fault_counts[kind] += count
+        return message, counts["offsets"] == counts["gradients"] == 0
+
+    def check(self) -> None:
+        if message := self._collect_faults()[0]:
+            raise BadDataError(message)
+
+    def _settle_faults(self) -> None:
+        if not LIBRARY.may_wait(self.storage.like):
+            return
+        message, only_ids = self._collect_faults()
+        if message and (self.config.bad_ids == "raise" or not only_ids):
+            raise BadDataError(message)
+        if message and self.config.bad_ids == "warn":
+            # The text is the same each time, so that Python's filters can show it once.
+            warnings.warn(
+                "ids out of range were taken as padding; see fault_counts", RuntimeWarning, stacklevel=1
+            )
+
+    def _result(self, outcome: tuple[Any, bool]) -> Any:
+        if outcome[1]:
+            self._settle_faults()
+        return outcome[0]
+
+    # ---- A step
+
+    def forward(self, batch: Batch) -> Tensor:
+        flat = batch[3] is not None and self.config.pooling != "none"
+        dtype = CODES[self.config.output_dtype]
+        output: Tensor = self._result(
+            _native.embedding_forward(self._bound_handle(), batch, 0 if flat else self.width, dtype)
+        )
+        return output
+
+    def prefetch(self, batch: Batch) -> None:
+        self._result(_native.embedding_prefetch(self._bound_handle(), batch))
+
+    def weights_gradient(self, batch: Batch, gradient: Tensor) -> Tensor:
+        result: Tensor = self._result(
+            _native.embedding_weights_gradient(self._bound_handle(), batch, gradient)
+        )
+        return result
+
+    def train(self, gradients: Sequence[tuple[Batch, Tensor]]) -> None:
+        """Makes one update of the sum, or adds it to what `step` will apply."""
+        handle = self._bound_handle()
+        self._follow_scaler()
+        if len(gradients) == 1 and not self.accumulate and self.accumulated is None:
+            self._result(_native.embedding_backward(handle, *gradients[0]))
+            return
+        rows = self.accumulated = self.accumulated or RowGradients(self.storage)
+        alarm = False
+        try:
+            for batch, gradient in gradients:
+                alarm |= rows.append(handle, batch, gradient)
+        except BaseException:
+            self.accumulated = rows if self.accumulate else None  # Half a backward must not join the next.
+            raise
+        if not self.accumulate:
+            self.step()
+        self._result((None, alarm))
+
+    def step(self) -> None:
+        if self.accumulated is not None and self.accumulated.batches > 0:
+            outcome = _native.embedding_apply(self._bound_handle(), self.accumulated.fields())
+            self.accumulated = None
+            self._result(outcome)
+
+
+def _number(name: str, value: Any) -> float:
+    if isinstance(value, int):
+        return value
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} is {value!r}, but a hyperparameter must be a number")
+    return float(value)

@@ -1,0 +1,73 @@
+"""A module's fused optimizer in the shape of a torch.optim.Optimizer, for learning-rate schedulers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kiln.torch._engine import Engine
+
+
+class _Group(dict[str, Any]):
+    """Writes through to the device at once, so that a captured graph follows a scheduler."""
+
+    def __init__(self, engine: Engine, anchor: Tensor) -> None:
+        super().__init__(params=[anchor])
+        self._engine = engine
+        self.refresh()
+
+    def refresh(self) -> None:
+        values: dict[str, Any] = dict(self._engine.hyperparameters)
+        del values["loss_scale"]  # It belongs to the training loop, and is not saved.
+        if "beta1" in values and "beta2" in values:  # Schedulers know them as a pair.
+            values["betas"] = values["beta1"], values["beta2"]
+        super().update(values)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.update({key: value})
+
+    def update(self, *sources: Any, **more: Any) -> None:
+        values = dict(*sources, **more)
+        known = {key: values.pop(key) for key in values.keys() & self._engine.hyperparameters.keys()}
+        if "betas" in values and "betas" in self:
+            known["beta1"], known["beta2"] = values.pop("betas")
+        self._engine.set(known)
+        super().update(values)
+        self.refresh()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class FusedOptimizer(torch.optim.Optimizer):
+    """Its one parameter group holds the hyperparameters. Its state is in the module's state_dict."""
+
+    _step_supports_amp_scaling = True  # GradScaler.step then looks for no gradients.
+
+    def __init__(self, engine: Engine, anchor: Tensor) -> None:
+        self._engine = engine
+        self._group = _Group(engine, anchor)
+        super().__init__([self._group], {key: value for key, value in self._group.items() if key != "params"})
+
+    def refresh(self) -> None:
+        """Follows changes that were made through the module."""
+        self._group.refresh()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Applies what the module has accumulated. Otherwise backward has already made the update."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        self._engine.step()
+        return loss
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        (group,) = state_dict["param_groups"]
+        self._group.update({key: value for key, value in group.items() if key != "params"})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"engine": self._engine, "group": dict(self._group)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        FusedOptimizer.__init__(self, state["engine"], state["group"]["params"][0])
+        self._group.update(state["group"])

@@ -1,0 +1,148 @@
+// The binary operators and their registry.
+#include "call.h"
+
+#include <string.h>
+
+static PyObject *describe(const kiln_binary_operator *op) {
+    PyObject *defaults = PyDict_New();
+    for (int i = 0; defaults && i < op->parameter_count; i++) {
+        PyObject *value = PyFloat_FromDouble(op->parameters[i].default_value);
+        if (!value || PyDict_SetItemString(defaults, op->parameters[i].name, value) != 0)
+            Py_CLEAR(defaults);
+        Py_XDECREF(value);
+    }
+    return Py_BuildValue("sNN(NN)(zzz)", op->name, defaults, PyBool_FromLong(op->reducible),
+                         PyBool_FromLong(op->has_gradient[KILN_SIDE_A]),
+                         PyBool_FromLong(op->has_gradient[KILN_SIDE_B]), op->variant.of, op->variant.keyword,
+                         op->variant.choice);
+}
+
+static PyObject *binary_operator(PyObject *self, PyObject *args) {
+    int index;
+    if (!PyArg_ParseTuple(args, "i", &index))
+        return NULL;
+    const kiln_binary_operator *op = kiln_binary_at(index);
+    return op ? describe(op) : Py_NewRef(Py_None);
+}
+
+static kiln_scalar scalar_of(call *c, const char *name, PyObject *number) {
+    kiln_scalar scalar = {0};
+    if (c->failed)
+        return scalar;
+    // An array of another library may convert to a number too.
+    const bool is_builtin = PyFloat_Check(number) || PyLong_Check(number);
+    if (!is_builtin && (!PyNumber_Check(number) || PyObject_HasAttrString(number, "__len__"))) {
+        refuse(c, PyExc_TypeError, "%s is a %R, which is neither a number nor, as an operand, a %R", name,
+               Py_TYPE(number), Py_TYPE(c->like));
+        return scalar;
+    }
+    if (PyIndex_Check(number)) {
+        int overflow = 0;
+        scalar.integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+        scalar.is_integer = !overflow;
+    }
+    if (!scalar.is_integer)
+        scalar.real = PyFloat_AsDouble(number);
+    c->failed = PyErr_Occurred() != NULL;
+    return scalar;
+}
+
+// A call, with the memory that it points to.
+typedef struct {
+    kiln_binary_call call;
+    PyObject *operands[2];
+    kiln_tensor tensors[2];
+    kiln_binary_setting settings[KILN_BINARY_MAX_PARAMETERS];
+    kiln_shape shape; // that the operands broadcast to
+    kiln_dtype dtype;
+} job;
+
+static kiln_operand operand_of(call *c, const char *name, PyObject *object, kiln_tensor *tensor) {
+    if (try_tensor(c, name, object, tensor))
+        return (kiln_operand){tensor};
+    return (kiln_operand){NULL, scalar_of(c, name, object)};
+}
+
+static void read_settings(call *c, PyObject *settings, job *j) {
+    PyObject *key, *value;
+    if (PyDict_Size(settings) > KILN_BINARY_MAX_PARAMETERS)
+        refuse(c, PyExc_TypeError, "%s has only %d parameters", j->call.op->name,
+               j->call.op->parameter_count);
+    for (Py_ssize_t at = 0; !c->failed && PyDict_Next(settings, &at, &key, &value);) {
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        c->failed = !name;
+        j->settings[j->call.setting_count++] = (kiln_binary_setting){name, scalar_of(c, name, value)};
+    }
+}
+
+// `request` is (operator's index, a, b, settings, reduction).
+static void read_job(call *c, PyObject *request, job *j) {
+    int index = 0, reduction = 0;
+    PyObject *settings = NULL;
+    *j = (job){0};
+    c->failed = !PyArg_ParseTuple(request, "iOOO!i", &index, &j->operands[0], &j->operands[1], &PyDict_Type,
+                                  &settings, &reduction);
+    j->call =
+        (kiln_binary_call){.op = kiln_binary_at(index), .settings = j->settings, .reduction = reduction};
+    if (!j->call.op)
+        refuse(c, PyExc_ValueError, "there is no operator %d", index);
+    if (c->failed || !j->call.op)
+        return;
+    j->call.a = operand_of(c, "a", j->operands[0], &j->tensors[0]);
+    j->call.b = operand_of(c, "b", j->operands[1], &j->tensors[1]);
+    read_settings(c, settings, j);
+    ASK(c, kiln_broadcast_shape(&j->tensors[0].shape, &j->tensors[1].shape, &j->shape));
+    const bool b_gives_type = !j->call.a.tensor && !j->call.op->b_types;
+    j->dtype = j->tensors[b_gives_type].storage.dtype; // f32 for a number with ldexp's exponents
+}
+
+// A result is laid out as an operand of its shape is, so that transposed operands stay fast.
+static PyObject *new_result(call *c, const job *j) {
+    for (int side = 0; side < 2 && !c->failed; side++) {
+        const kiln_tensor *tensor = &j->tensors[side];
+        if (tensor->shape.dims > 0 && tensor->shape.dims == j->shape.dims &&
+            tensor->storage.dtype == j->dtype &&
+            memcmp(tensor->shape.sizes, j->shape.sizes, j->shape.dims * sizeof(int64_t)) == 0)
+            return keep(c, CALL_METHOD(c->library, "empty_like", j->operands[side]));
+    }
+    return new_array(c, j->shape, j->dtype);
+}
+
+static PyObject *binary(PyObject *self, PyObject *args) {
+    call c;
+    job j;
+    PyObject *request, *result;
+    if (!PyArg_ParseTuple(args, "O&O!O", start_call, &c, &PyTuple_Type, &request, &result))
+        return NULL;
+    read_job(&c, request, &j);
+    const bool reduces = j.call.reduction != KILN_REDUCE_NONE;
+    if (result == Py_None)
+        result = reduces ? new_array(&c, (kiln_shape){0}, j.dtype) : new_result(&c, &j);
+    const kiln_tensor out = tensor_of(&c, "out", result);
+    const kiln_workspace workspace =
+        new_workspace(&c, reduces && c.gpu != ON_HOST ? KILN_BINARY_WORKSPACE_BYTES : 0);
+    RUN(&c, kiln_binary(c.device, &j.call, &out, workspace, c.stream));
+    return finish(&c, result);
+}
+
+static PyObject *binary_gradient(PyObject *self, PyObject *args) {
+    call c;
+    job j;
+    int side;
+    PyObject *request, *upstream_object;
+    if (!PyArg_ParseTuple(args, "O&O!iO", start_call, &c, &PyTuple_Type, &request, &side, &upstream_object))
+        return NULL;
+    read_job(&c, request, &j);
+    const kiln_tensor upstream = tensor_of(&c, "the gradient", upstream_object);
+    PyObject *result = new_result(&c, &j);
+    const kiln_tensor out = tensor_of(&c, "out", result);
+    RUN(&c, kiln_binary_gradient(c.device, &j.call, side, &(kiln_operand){&upstream}, &out, c.stream));
+    return finish(&c, result);
+}
+
+PyMethodDef binary_functions[] = {
+    {"binary_operator", binary_operator, METH_VARARGS},
+    {"binary", binary, METH_VARARGS},
+    {"binary_gradient", binary_gradient, METH_VARARGS},
+    {NULL},
+};

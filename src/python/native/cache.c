@@ -1,0 +1,144 @@
+// The cache operators. Messages use FBGEMM's names for the arguments, as kiln.ops does.
+#include "call.h"
+
+static kiln_key_space space_of(call *c, PyObject *starts, PyObject *rows) {
+    const kiln_array starts_array = array_of(c, "cache_hash_size_cumsum", starts);
+    return (kiln_key_space){starts_array, array_of(c, "rows", rows)};
+}
+
+// With a state, also looks the keys up.
+static PyObject *linearize(PyObject *self, PyObject *args) {
+    call c;
+    kiln_cache_batch batch;
+    PyObject *starts, *rows, *ids, *offsets, *first_bags, *state, *counters;
+    if (!PyArg_ParseTuple(args, "O&OOOOOLOO", start_call, &c, &starts, &rows, &ids, &offsets, &first_bags,
+                          &batch.base, &state, &counters))
+        return NULL;
+    const kiln_key_space space = space_of(&c, starts, rows);
+    batch.ids = array_of(&c, "indices", ids);
+    batch.offsets = array_of(&c, "offsets", offsets);
+    batch.first_bags = array_of(&c, "B_offsets", first_bags);
+    const kiln_array ways = array_of(&c, "lxu_cache_state", state),
+                     stats = array_of(&c, "uvm_cache_stats", counters);
+    PyObject *result =
+        new_array(&c, (kiln_shape){1, {batch.ids.count}}, state == Py_None ? KILN_I64 : KILN_I32);
+    const kiln_array output = array_of(&c, "the output", result);
+    if (state == Py_None)
+        RUN(&c, kiln_linearize_cache_indices(c.device, space, &batch, output, c.stream));
+    else
+        RUN(&c, kiln_linearize_and_lookup(c.device, space, &batch, ways, output, stats, c.stream));
+    return finish(&c, result);
+}
+
+static PyObject *linearize_rows(PyObject *self, PyObject *args) {
+    call c;
+    PyObject *starts, *rows, *feature_object, *id_object;
+    if (!PyArg_ParseTuple(args, "O&OOOO", start_call, &c, &starts, &rows, &feature_object, &id_object))
+        return NULL;
+    const kiln_key_space space = space_of(&c, starts, rows);
+    const kiln_array features = array_of(&c, "update_table_indices", feature_object);
+    const kiln_array ids = array_of(&c, "update_row_indices", id_object);
+    PyObject *result = new_array(&c, (kiln_shape){1, {ids.count}}, ids.dtype);
+    const kiln_array keys = array_of(&c, "the output", result);
+    RUN(&c, kiln_linearize_cache_indices_from_row_idx(c.device, space, features, ids, keys, c.stream));
+    return finish(&c, result);
+}
+
+static PyObject *unique(PyObject *self, PyObject *args) {
+    call c;
+    PyObject *input, *distinct, *length, *counts, *inverse;
+    long long max_key;
+    if (!PyArg_ParseTuple(args, "O&OL(OOOO)", start_call, &c, &input, &max_key, &distinct, &length, &counts,
+                          &inverse))
+        return NULL;
+    const kiln_array keys = array_of(&c, "linear_indices", input);
+    const kiln_unique_keys outputs = {array_of(&c, "the keys", distinct), array_of(&c, "the length", length),
+                                      array_of(&c, "the counts", counts),
+                                      array_of(&c, "the inverse", inverse)};
+    size_t bytes = 0;
+    ASK(&c, kiln_unique_workspace_bytes(c.device, keys.count, max_key, &bytes));
+    const kiln_workspace workspace = new_workspace(&c, bytes);
+    RUN(&c, kiln_get_unique_indices(c.device, keys, max_key, &outputs, workspace, c.stream));
+    return finish(&c, Py_None);
+}
+
+static PyObject *lookup(PyObject *self, PyObject *args) {
+    call c;
+    PyObject *input, *state, *counters, *result;
+    long long invalid_key;
+    int direct;
+    if (!PyArg_ParseTuple(args, "O&OOLOOp", start_call, &c, &input, &state, &invalid_key, &counters, &result,
+                          &direct))
+        return NULL;
+    const kiln_array keys = array_of(&c, "linear_cache_indices", input),
+                     ways = array_of(&c, "lxu_cache_state", state);
+    const kiln_array stats = array_of(&c, "uvm_cache_stats", counters);
+    if (result == Py_None)
+        result = new_array(&c, (kiln_shape){1, {keys.count}}, KILN_I32);
+    const kiln_array locations = array_of(&c, "lxu_cache_locations_output", result);
+    RUN(&c, (direct ? kiln_direct_mapped_lxu_cache_lookup
+                    : kiln_lxu_cache_lookup)(c.device, keys, ways, invalid_key, locations, stats, c.stream));
+    return finish(&c, result);
+}
+
+// `parts` has the fields of kiln_row_cache, in their order.
+static kiln_row_cache row_cache_of(call *c, PyObject *parts) {
+    kiln_row_cache cache = {0};
+    PyObject *weights = NULL, *starts = NULL, *weights_offsets = NULL, *dim_offsets = NULL, *state = NULL,
+             *rows = NULL;
+    c->failed = !PyArg_ParseTuple(parts, "OOLOOOO", &weights, &starts, &cache.total_rows, &weights_offsets,
+                                  &dim_offsets, &state, &rows);
+    cache.weights = table_array_of(c, "weights", weights);
+    cache.starts = array_of(c, "cache_hash_size_cumsum", starts);
+    cache.weights_offsets = array_of(c, "weights_offsets", weights_offsets);
+    cache.dim_offsets = array_of(c, "D_offsets", dim_offsets);
+    cache.state = array_of(c, "lxu_cache_state", state);
+    cache.rows = array_of(c, "lxu_cache_weights", rows);
+    return cache;
+}
+
+// LRU with a clock, and LFU without.
+static PyObject *populate(PyObject *self, PyObject *args) {
+    call c;
+    PyObject *parts, *input, *policy_state, *clock_object, *counters;
+    if (!PyArg_ParseTuple(args, "O&O!OOOO", start_call, &c, &PyTuple_Type, &parts, &input, &policy_state,
+                          &clock_object, &counters))
+        return NULL;
+    const bool lru = clock_object != Py_None;
+    const kiln_row_cache cache = row_cache_of(&c, parts);
+    const kiln_array keys = array_of(&c, "linear_cache_indices", input);
+    const kiln_array use = array_of(&c, lru ? "lru_state" : "lfu_state", policy_state);
+    const kiln_array clock = array_of(&c, "time_stamp", clock_object),
+                     stats = array_of(&c, "uvm_cache_stats", counters);
+    size_t bytes = 0;
+    ASK(&c, kiln_populate_workspace_bytes(c.device, keys.count, cache.total_rows, &bytes));
+    const kiln_workspace workspace = new_workspace(&c, bytes);
+    if (lru)
+        RUN(&c, kiln_lru_cache_populate(c.device, &cache, keys, use, clock, stats, workspace, c.stream));
+    else
+        RUN(&c, kiln_lfu_cache_populate(c.device, &cache, keys, use, stats, workspace, c.stream));
+    return finish(&c, Py_None);
+}
+
+static PyObject *flush(PyObject *self, PyObject *args) {
+    call c;
+    PyObject *parts;
+    if (!PyArg_ParseTuple(args, "O&O!", start_call, &c, &PyTuple_Type, &parts))
+        return NULL;
+    const kiln_row_cache cache = row_cache_of(&c, parts);
+    RUN(&c, kiln_lxu_cache_flush(c.device, &cache, c.stream));
+    return finish(&c, Py_None);
+}
+
+static PyObject *slot(PyObject *self, PyObject *args) {
+    long long key, sets;
+    return PyArg_ParseTuple(args, "LL", &key, &sets) ? PyLong_FromLongLong(kiln_lxu_cache_slot(key, sets))
+                                                     : NULL;
+}
+
+PyMethodDef cache_functions[] = {
+    {"cache_linearize", linearize, METH_VARARGS}, {"cache_linearize_rows", linearize_rows, METH_VARARGS},
+    {"cache_unique", unique, METH_VARARGS},       {"cache_lookup", lookup, METH_VARARGS},
+    {"cache_populate", populate, METH_VARARGS},   {"cache_flush", flush, METH_VARARGS},
+    {"cache_slot", slot, METH_VARARGS},           {NULL},
+};

@@ -1,0 +1,84 @@
+// What every function of the extension shares: it reads arrays, runs Kiln without the GIL, and raises.
+//
+// The extension knows no array library. A function's first argument is a site, (library, like), where
+// `library` is a kiln.arrays.Library and the array `like` gives the device and the stream.
+#pragma once
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <kiln/kiln.h>
+
+enum { ON_HOST = -1, MOST_MADE = 4 };
+
+// After a failure, which sets a Python exception, the functions below do nothing and return zeros.
+typedef struct {
+    PyObject *library, *like;
+    int gpu; // or ON_HOST
+    kiln_device *device;
+    kiln_stream stream;
+    int must_wait;
+    PyThread_type_lock lock;   // Optional: held while Kiln runs.
+    PyObject *made[MOST_MADE]; // Arrays that live until the call finishes.
+    int made_count;
+    bool failed, bad_data;
+} call;
+
+extern PyObject *bad_data_error;
+
+// Calls object.NAME(...), and makes the name's string only once.
+#define CALL_METHOD(object, name, ...)                                                                       \
+    ({                                                                                                       \
+        static PyObject *interned;                                                                           \
+        if (!interned)                                                                                       \
+            interned = PyUnicode_InternFromString(name);                                                     \
+        interned ? PyObject_CallMethodObjArgs(object, interned, __VA_ARGS__, NULL) : NULL;                   \
+    })
+
+// An "O&" converter from a site.
+int start_call(PyObject *site, void *started);
+
+// Devices are opened on first use, and stay open.
+kiln_device *device_of(int gpu);
+
+void refuse(call *c, PyObject *type, const char *format, ...);
+void note_status(call *c, kiln_status status);
+
+#define RUN(c, expression)                                                                                   \
+    do {                                                                                                     \
+        if (!(c)->failed) {                                                                                  \
+            PyThreadState *thread = PyEval_SaveThread();                                                     \
+            if ((c)->lock)                                                                                   \
+                PyThread_acquire_lock((c)->lock, WAIT_LOCK);                                                 \
+            const kiln_status status = (expression);                                                         \
+            if ((c)->lock)                                                                                   \
+                PyThread_release_lock((c)->lock);                                                            \
+            PyEval_RestoreThread(thread);                                                                    \
+            note_status(c, status);                                                                          \
+        }                                                                                                    \
+    } while (0)
+
+// For calls that return at once, and need no lock.
+#define ASK(c, expression) note_status(c, (c)->failed ? KILN_OK : (expression))
+
+// Ends the call with `result`, which it borrows, or with an exception.
+PyObject *finish(call *c, PyObject *result);
+
+// ---- Arrays
+
+// Returns false if `object` is none of the library's arrays.
+bool try_tensor(call *c, const char *name, PyObject *object, kiln_tensor *tensor);
+kiln_tensor tensor_of(call *c, const char *name, PyObject *object);
+
+// A contiguous array, or an absent one for None.
+kiln_array array_of(call *c, const char *name, PyObject *object);
+// The same, but a GPU may also be given host memory. Kiln checks that it is pinned.
+kiln_array table_array_of(call *c, const char *name, PyObject *object);
+
+// Gives the call a new reference to keep, or notes its failure.
+PyObject *keep(call *c, PyObject *made);
+PyObject *new_array(call *c, kiln_shape shape, kiln_dtype dtype);
+kiln_workspace new_workspace(call *c, size_t bytes);
+
+// The tuple that Library.view returns.
+PyObject *pack_view(void *data, int dtype, int gpu, int dims, const int64_t *sizes, const int64_t *strides);
