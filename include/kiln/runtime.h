@@ -96,6 +96,7 @@ KILN_API void kiln_device_close(kiln_device *device);
 KILN_API const char *kiln_device_name(const kiln_device *device);
 
 // CPU threads per call. With 0, the default, it follows OpenMP's setting for the calling thread.
+// A process that was forked after the CPU had been opened always uses one.
 KILN_API kiln_status kiln_device_set_threads(kiln_device *device, int threads);
 
 // Waits for the stream, then returns and clears the faults that operators on this device have met.

@@ -1,10 +1,22 @@
 #include "runtime/device.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { MAX_THREADS = 4096 };
+
+// A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
+static bool is_forked_child;
+
+static void note_fork(void) {
+    is_forked_child = true;
+}
+
+static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
 
 static kiln_status find_runtime(kiln_device_kind kind, const kiln_runtime **runtime) {
     KILN_REQUIRE(kind == KILN_CPU || kind == KILN_GPU, "kind is %d, but must be KILN_CPU or KILN_GPU", kind);
@@ -25,6 +37,8 @@ int kiln_gpu_count(void) {
 static kiln_status start(kiln_device *device) {
     KILN_TRY(device->runtime->describe(device->index, &device->properties));
     if (device->kind == KILN_CPU) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, watch_for_forks);
         KILN_TRY(kiln_choose_isa(&device->isa));
         snprintf(device->properties.name, sizeof device->properties.name, "CPU (%s)",
                  kiln_isa_name(device->isa));
@@ -73,6 +87,8 @@ kiln_status kiln_device_set_threads(kiln_device *device, int threads) {
 }
 
 int kiln_threads_for(const kiln_device *device, int64_t work, int64_t work_per_thread) {
+    if (is_forked_child)
+        return 1;
     const int most = device->threads ? device->threads : omp_get_max_threads();
     return (int)kiln_max(1, kiln_min(most, work / work_per_thread));
 }
