@@ -1,5 +1,7 @@
 #include "embedding/fixture.h"
 
+#include "runtime/write.h"
+
 // Long arrays repeat after this many elements. A prime keeps rows of any width apart.
 enum { PERIOD = 4099 };
 
@@ -28,9 +30,15 @@ kiln_workspace fixture_workspace(const fixture *f, size_t bytes) {
     return (kiln_workspace){fixture_array(f, KILN_U8, (int64_t)bytes, NULL).data, bytes};
 }
 
-static void copy_array(test *t, kiln_array to, const void *from) {
+void copy_to_array(test *t, kiln_array to, const void *from) {
     CHECK_OK(kiln_copy(t->device, to.data, from, to.count * kiln_dtype_size(to.dtype), t->stream));
     CHECK_OK(kiln_synchronize(t->device, t->stream));
+}
+
+void fill_array(test *t, kiln_array array, double value) {
+    uint64_t bits = 0;
+    set_value(&bits, array.dtype, 0, value);
+    CHECK_OK(kiln_write_repeated(t->device, array, bits, t->stream));
 }
 
 static kiln_array initial_weights(const fixture *f, table_shape shape, rng *random) {
@@ -93,7 +101,7 @@ static void wear_state(const fixture *f, kiln_array state, rng *random) {
     for (int64_t i = 0; i < kiln_min(state.count, PERIOD); i++)
         set_value(values, state.dtype, i, random_between(random, 0.25, 1));
     repeat_period(values, state.dtype, state.count);
-    copy_array(f->t, state, values);
+    copy_to_array(f->t, state, values);
 }
 
 static void destroy_handle(void *f) {
@@ -133,6 +141,13 @@ int64_t step_count(const fixture *f) {
     return progress_of(f).step;
 }
 
+int64_t weight_count(const fixture *f) {
+    int64_t count = 0;
+    for (int table = 0; table < f->config.table_count; table++)
+        count += f->tables[table].weights.count;
+    return count;
+}
+
 snapshot take_snapshot(const fixture *f) {
     kiln_table *tables = test_memory(f->t, f->config.table_count, sizeof *tables);
     for (int table = 0; table < f->config.table_count; table++) {
@@ -150,8 +165,8 @@ void restore_snapshot(const fixture *f, const snapshot *saved) {
     test *t = f->t;
     for (int table = 0; table < f->config.table_count; table++)
         for (int array = 0; array < array_count(f); array++)
-            copy_array(t, array_of(&f->tables[table], array),
-                       array_of(&saved->model.tables[table], array).data);
+            copy_to_array(t, array_of(&f->tables[table], array),
+                          array_of(&saved->model.tables[table], array).data);
     CHECK_OK(kiln_embedding_set_progress(f->embedding, saved->progress, t->stream));
 }
 
@@ -171,7 +186,7 @@ void upload_gradient(const fixture *f, test_batch *b) {
         set_value(values, dtype, i, b->host_gradient[i]);
         b->host_gradient[i] = value_at(values, dtype, i);
     }
-    copy_array(f->t, b->gradient, values);
+    copy_to_array(f->t, b->gradient, values);
 }
 
 test_batch *upload_batch(const fixture *f, host_batch host, batch_types types) {
@@ -227,6 +242,11 @@ kiln_status run_plan(const fixture *f, const test_batch *b, kiln_plan *plan) {
     return kiln_embedding_plan(f->embedding, &b->batch, b->workspace, plan, f->t->stream);
 }
 
+kiln_status run_weights_gradient(const fixture *f, const test_batch *b, kiln_array result) {
+    return kiln_embedding_weights_gradient(f->embedding, &b->batch, b->gradient, result, b->forward_workspace,
+                                           f->t->stream);
+}
+
 // Bad data does not stop a sequence of calls.
 static kiln_status first_failure(kiln_status first, kiln_status second) {
     return first != KILN_OK ? first : second;
@@ -237,6 +257,13 @@ kiln_status run_gradient(const fixture *f, const test_batch *b, kiln_row_gradien
     const kiln_status planned = run_plan(f, b, &plan);
     return first_failure(planned,
                          kiln_embedding_gradient(f->embedding, &plan, b->gradient, list, f->t->stream));
+}
+
+kiln_status run_dense_gradient(const fixture *f, const test_batch *b, kiln_array dense) {
+    kiln_plan plan;
+    const kiln_status planned = run_plan(f, b, &plan);
+    return first_failure(
+        planned, kiln_embedding_dense_gradient(f->embedding, &plan, b->gradient, dense, f->t->stream));
 }
 
 kiln_status run_apply(const fixture *f, const kiln_row_gradients *list) {

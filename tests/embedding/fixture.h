@@ -52,6 +52,7 @@ void fixture_open(fixture *f);
 
 void set_parameter(const fixture *f, const char *name, double value);
 int64_t step_count(const fixture *f);
+int64_t weight_count(const fixture *f); // of all tables
 
 // Array 0 is the weights, and 1 + k the optimizer's state k.
 int array_count(const fixture *f);
@@ -60,6 +61,8 @@ kiln_array array_of(const kiln_table *table, int array);
 // Device memory that is as misaligned as the spec asks. NULL contents give bytes of 0xff.
 kiln_array fixture_array(const fixture *f, kiln_dtype dtype, int64_t count, const void *contents);
 kiln_workspace fixture_workspace(const fixture *f, size_t bytes);
+void copy_to_array(test *t, kiln_array to, const void *from);
+void fill_array(test *t, kiln_array array, double value); // on the device
 
 // The tables, their state and the progress at one moment, in host memory.
 typedef struct {
@@ -102,7 +105,9 @@ kiln_row_gradients list_for(const fixture *f, test_batch *const *batches, int co
 kiln_status run_forward(const fixture *f, const test_batch *b);
 kiln_status run_backward(const fixture *f, const test_batch *b);
 kiln_status run_plan(const fixture *f, const test_batch *b, kiln_plan *plan);
+kiln_status run_weights_gradient(const fixture *f, const test_batch *b, kiln_array result);
 kiln_status run_gradient(const fixture *f, const test_batch *b, kiln_row_gradients *list); // plans first
+kiln_status run_dense_gradient(const fixture *f, const test_batch *b, kiln_array dense);   // plans first
 kiln_status run_apply(const fixture *f, const kiln_row_gradients *list);
 
 // The three ways from a gradient to an update. The status is that of the first call to fail.

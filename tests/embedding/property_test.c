@@ -14,8 +14,7 @@ static void forward(const fixture *f, const batch_recipe *recipe) {
     verify_output(f, &before, b);
     if (f->config.pooling != KILN_UNPOOLED) {
         const kiln_array result = fixture_array(f, KILN_F32, b->host.id_count, NULL);
-        CHECK_OK(kiln_embedding_weights_gradient(f->embedding, &b->batch, b->gradient, result,
-                                                 b->forward_workspace, t->stream));
+        CHECK_OK(run_weights_gradient(f, b, result));
         verify_weights_gradient(f, &before, b, result);
     }
     verify_same_bits(f, &before);
@@ -54,14 +53,9 @@ static void accumulation(const fixture *f, const batch_recipe *recipe) {
 static void dense_gradient(const fixture *f, const batch_recipe *recipe) {
     test *t = f->t;
     test_batch *b = random_batch(f, recipe);
-    int64_t weights = 0;
-    for (int table = 0; table < f->config.table_count; table++)
-        weights += f->tables[table].weights.count;
-    const kiln_array dense = fixture_array(f, recipe->types.output, weights, NULL);
+    const kiln_array dense = fixture_array(f, recipe->types.output, weight_count(f), NULL);
     const snapshot before = take_snapshot(f);
-    kiln_plan plan;
-    CHECK_OK(run_plan(f, b, &plan));
-    CHECK_OK(kiln_embedding_dense_gradient(f->embedding, &plan, b->gradient, dense, t->stream));
+    CHECK_OK(run_dense_gradient(f, b, dense));
     verify_dense(f, dense, expected_sums(f, &b, 1));
     verify_same_bits(f, &before);
 }

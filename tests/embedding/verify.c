@@ -219,3 +219,44 @@ snapshot verify_update(const fixture *f, const snapshot *before, row_sums sums, 
     }
     return after;
 }
+
+void verify_constant(test *t, kiln_array array, int64_t first, int64_t count, double value) {
+    const size_t size = kiln_dtype_size(array.dtype);
+    const char *values = test_fetch(t, (kiln_array){(char *)array.data + first * size, count, array.dtype});
+    const bool all_equal = count == 0 || memcmp(values, values + size, (count - 1) * size) == 0;
+    for (int64_t i = 0; i < (all_equal ? kiln_min(count, 1) : count); i++)
+        CHECK(value_at(values, array.dtype, i) == value,
+              "element %" PRId64 " of %" PRId64 " is %.9g, not %.9g", first + i, array.count,
+              value_at(values, array.dtype, i), value);
+}
+
+void verify_bad_data(const fixture *f, kiln_status status) {
+    test *t = f->t;
+    CHECK(status == KILN_BAD_DATA || (status == KILN_OK && t->on_gpu),
+          "the status is %d, not KILN_BAD_DATA; the last error is '%s'", status, kiln_last_error());
+}
+
+void verify_fault(const fixture *f, kiln_fault_kind kind, kiln_fault expected) {
+    test *t = f->t;
+    kiln_faults faults;
+    const kiln_status status = kiln_embedding_check(f->embedding, &faults, t->stream);
+    const kiln_fault found = faults.of[kind];
+    CHECK(status == KILN_BAD_DATA, "the check's status is %d; the last error is '%s'", status,
+          kiln_last_error());
+    CHECK((expected.count ? found.count == expected.count : found.count > 0) &&
+              found.position == expected.position && found.value == expected.value,
+          "the record has %" PRId64 " faults, the first %" PRId64 " at %" PRId64 ", not %" PRId64 ", %" PRId64
+          " at %" PRId64,
+          found.count, found.value, found.position, expected.count, expected.value, expected.position);
+}
+
+static void verify_indices(test *t, const char *name, kiln_array array, const int64_t *expected) {
+    array.data = test_fetch(t, array);
+    for (int64_t i = 0; i < array.count; i++)
+        CHECK(kiln_integer_at(array, i) == expected[i], "%s[%" PRId64 "] was changed", name, i);
+}
+
+void verify_inputs_kept(const fixture *f, const test_batch *b) {
+    verify_indices(f->t, "ids", b->batch.ids, b->host.ids);
+    verify_indices(f->t, "offsets", b->batch.offsets, b->host.offsets);
+}

@@ -21,3 +21,15 @@ snapshot verify_update(const fixture *f, const snapshot *before, row_sums sums, 
 
 // The tables, their state and the step count have the snapshot's bits.
 void verify_same_bits(const fixture *f, const snapshot *expected);
+
+// `count` elements from `first` on are exactly `value`. It fetches only those.
+void verify_constant(test *t, kiln_array array, int64_t first, int64_t count, double value);
+
+// A call that met bad data says so, unless a GPU has not got that far.
+void verify_bad_data(const fixture *f, kiln_status status);
+
+// Checks the handle. Its record must hold this fault, where a count of 0 stands for any.
+void verify_fault(const fixture *f, kiln_fault_kind kind, kiln_fault expected);
+
+// The batch's ids and offsets are still those of its twin on the host.
+void verify_inputs_kept(const fixture *f, const test_batch *b);
