@@ -11,6 +11,9 @@ ifeq ($(has_hopper),1)
 GPU_SOURCES += $(gemm_tiles:%=$(GEN)/gemm_tile_%.cu) $(wildcard src/gemm/hopper/*.cu)
 endif
 
+# ISO C forbids fusing by default. Products of FP8 numbers are exact, so it changes no sum.
+$(call cpu_objects,src/gemm/cpu/gemm.c): FILE_FLAGS += -ffp-contract=fast
+
 BENCH_SOURCES_gemm := tests/gemm/fp8.c
 
 hopper_users := $(call host_objects,$(GEN)/gemm_tiles.c src/gemm/run_plan.c)

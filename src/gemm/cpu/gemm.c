@@ -16,6 +16,8 @@ enum {
     BLOCK_M = 64,
     BLOCK_N = 192,
     STRETCH = 512,
+    LINE = 64, // bytes widened at once
+    PREFETCH_ROWS = STRIP_N,
     PRODUCTS_PER_THREAD = 1 << 18,
 };
 
@@ -23,28 +25,30 @@ typedef struct {
     _Alignas(64) float of[STRETCH + 16]; // The extra cache line spreads rows over the cache's sets.
 } wide_row;
 
-KILN_INLINE void widen_vector(const uint8_t *bytes, kiln_dtype dtype, float *to) {
-    uint16_t halves[KILN_LANES];
+KILN_INLINE void widen_line(const uint8_t *bytes, kiln_dtype dtype, float *to) {
+    uint16_t halves[LINE];
 #pragma omp simd
-    for (int lane = 0; lane < KILN_LANES; lane++)
-        halves[lane] = kiln_fp8_to_f16(bytes[lane], dtype);
-    *(kiln_floats *)to = kiln_load_floats(halves, KILN_F16, 0);
+    for (int i = 0; i < LINE; i++)
+        halves[i] = kiln_fp8_to_f16(bytes[i], dtype);
+#pragma GCC unroll 4
+    for (int i = 0; i < LINE; i += KILN_LANES)
+        *(kiln_floats *)(to + i) = kiln_load_floats(halves, KILN_F16, i);
 }
 
-// Pads with zeros, to whole vectors and to `padded_rows`.
-KILN_INLINE void widen_rows(const uint8_t *bytes, kiln_dtype dtype, int64_t stride, int rows, int padded_rows,
-                            int length, wide_row *to) {
-    const int whole = length / KILN_LANES * KILN_LANES;
+// Pads each row with zeros, to a whole line. Hardware does not see that the following rows come next.
+KILN_INLINE void widen_rows(const uint8_t *bytes, kiln_dtype dtype, int64_t stride, int rows, int length, wide_row *to) {
+    const int whole = length / LINE * LINE;
     for (int row = 0; row < rows; row++, bytes += stride) {
-        for (int i = 0; i < whole; i += KILN_LANES)
-            widen_vector(bytes + i, dtype, to[row].of + i);
+        for (int i = 0; i < whole; i += LINE) {
+            __builtin_prefetch(bytes + i + PREFETCH_ROWS * stride);
+            widen_line(bytes + i, dtype, to[row].of + i);
+        }
         if (whole < length) {
-            uint8_t tail[KILN_LANES] = {0};
+            uint8_t tail[LINE] = {0};
             memcpy(tail, bytes + whole, length - whole);
-            widen_vector(tail, dtype, to[row].of + whole);
+            widen_line(tail, dtype, to[row].of + whole);
         }
     }
-    memset(to + rows, 0, (padded_rows - rows) * sizeof *to);
 }
 
 KILN_INLINE float sum_of_lanes(kiln_floats floats) {
@@ -88,12 +92,13 @@ static void multiply_block(const kiln_gemm *gemm, int64_t batch, int64_t top, in
         const uint8_t *x_bytes = (const uint8_t *)gemm->x.data + (batch * gemm->m + top) * gemm->k + start;
         const uint8_t *w_bytes = (const uint8_t *)gemm->w.data + (batch * gemm->n + left) * gemm->k + start;
         if (gemm->x.dtype == KILN_E5M2)
-            widen_rows(x_bytes, KILN_E5M2, gemm->k, rows, rows, length, x);
+            widen_rows(x_bytes, KILN_E5M2, gemm->k, rows, length, x);
         else
-            widen_rows(x_bytes, KILN_E4M3, gemm->k, rows, rows, length, x);
+            widen_rows(x_bytes, KILN_E4M3, gemm->k, rows, length, x);
         for (int j = 0; j < columns; j += STRIP_N) {
-            widen_rows(w_bytes + j * gemm->k, KILN_E4M3, gemm->k, (int)kiln_min(STRIP_N, columns - j),
-                       STRIP_N, length, w);
+            const int strip = (int)kiln_min(STRIP_N, columns - j);
+            widen_rows(w_bytes + j * gemm->k, KILN_E4M3, gemm->k, strip, length, w);
+            memset(w + strip, 0, (STRIP_N - strip) * sizeof *w);
             int i = 0;
             for (; i + STRIP_M <= rows; i += STRIP_M)
                 multiply_strip(x + i, STRIP_M, w, length, sums + i, j);
