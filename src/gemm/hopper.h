@@ -32,7 +32,7 @@ typedef struct {
     kiln_tensor_map map;
     int box_rows;   // Each of the blocks that share a tile's rows loads this many.
     int last_top;   // No tile begins after this row, so that none hangs over the end.
-    bool read_once; // by one cluster, so that L2 need not keep it
+    bool read_once; // L2 need not keep it.
 } kiln_hopper_operand;
 
 typedef struct {

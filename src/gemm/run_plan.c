@@ -36,17 +36,21 @@ static kiln_status run_on_hopper(const kiln_device *device, const kiln_gemm *gem
     };
     a.jobs = (uint32_t)gemm->batches * a.jobs_m * a.jobs_n;
     a.band = (uint32_t)kiln_min(kiln_ceil_div(band_rows(device, gemm), job_m), a.jobs_m);
+
+    const int cluster_blocks = kiln_cluster_blocks(plan.cluster);
+    const int64_t clusters =
+        kiln_min(a.jobs, device->properties.resident_clusters[cluster_blocks] * tile->resident_blocks);
+    // A row of x is also done with at once if all its readers run together. Dropping it saved 3 to 9% on an
+    // H100, but cost 3% where w was dropped as well.
+    const bool x_readers_coincide = a.jobs == clusters || 4 * (int64_t)a.band * a.jobs_n <= clusters;
     a.w.read_once = a.jobs_m == 1;
-    a.x.read_once = a.jobs_n == 1;
+    a.x.read_once = a.jobs_n == 1 || (x_readers_coincide && !a.w.read_once);
     KILN_TRY(map_operand(device, gemm, gemm->x, gemm->m, tile->m, plan.cluster.n, &a.x));
     KILN_TRY(map_operand(device, gemm, gemm->w, gemm->n, tile->n, plan.cluster.m, &a.w));
     if (a.y_is_aligned && plan.cluster.k == 1)
         KILN_TRY(kiln_map_matrices(device, gemm->y, gemm->batches, gemm->m, gemm->n, tile->store_rows, false,
                                    &a.y));
 
-    const int cluster_blocks = kiln_cluster_blocks(plan.cluster);
-    const int64_t clusters =
-        kiln_min(a.jobs, device->properties.resident_clusters[cluster_blocks] * tile->resident_blocks);
     const kiln_grid grid = {.blocks = clusters * cluster_blocks,
                             .threads = tile->threads,
                             .shared_bytes = tile->shared_bytes,

@@ -1,15 +1,14 @@
 """Times Kiln's FP8 product beside PyTorch's and cuBLASLt's, on the same tensors, taking turns."""
 
-# mypy: allow-untyped-calls
-
 import argparse
-import ctypes
+import functools
 import statistics
 from collections.abc import Callable
-from pathlib import Path
 
 import gemm_cublaslt
 import torch
+
+from kiln.ops import f8f8bf16_rowwise_batched
 
 Shape = tuple[int, ...]
 Run = Callable[[], torch.Tensor | list[torch.Tensor]]
@@ -36,46 +35,6 @@ SHAPES: dict[str, list[Shape]] = {
 }
 PEERS = ("grouped_mm", "scaled_mm", "cuBLASLt")
 RUNS, SPIN_CYCLES, SPIN_CYCLES_PER_LAUNCH = 7, 800_000, 60_000
-
-
-class Array(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("count", ctypes.c_int64),
-        ("dtype", ctypes.c_int),
-    )
-
-
-class Gemm(ctypes.Structure):
-    _fields_ = (
-        ("sizes", ctypes.c_int64 * 4),
-        ("arrays", Array * 6),
-        ("sums", ctypes.c_int),
-    )
-
-
-class Kiln:
-    DTYPES = ((torch.float32, 0), (torch.bfloat16, 2), (torch.float8_e4m3fn, 9))
-
-    def __init__(self, path: Path) -> None:
-        self.library, self.device = ctypes.CDLL(str(path.resolve())), ctypes.c_void_p()
-        self.library.kiln_last_error.restype = ctypes.c_char_p
-        self.require(self.library.kiln_device_open(1, 0, ctypes.byref(self.device)))
-
-    def require(self, status: int) -> None:
-        if status:
-            raise SystemExit(self.library.kiln_last_error().decode())
-
-    def product(self, shape: Shape, operands: list[torch.Tensor], fast: bool) -> Run:
-        y = torch.empty(shape[:3], dtype=torch.bfloat16, device="cuda")
-        *inputs, output = (Array(t.data_ptr(), t.numel(), dict(self.DTYPES)[t.dtype]) for t in (*operands, y))
-        gemm = Gemm(shape, (*inputs, Array(), output), fast)
-
-        def run() -> torch.Tensor:
-            self.require(self.library.kiln_fp8_gemm(self.device, ctypes.byref(gemm), None))
-            return y
-
-        return run
 
 
 def draw_operand(batches: int, rows: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -131,7 +90,7 @@ def time_in_turns(runs: list[tuple[str, Run]], batches: int, eviction: torch.Ten
     return best
 
 
-def compare(kiln: Kiln, shape: Shape, eviction: torch.Tensor) -> list[float]:
+def compare(shape: Shape, eviction: torch.Tensor) -> list[float]:
     """Prints a row for each kind of sums, and returns the best peer's time over Kiln's."""
     batches, m, n, k = shape
     (x, x_scale), (w, w_scale) = (
@@ -141,9 +100,9 @@ def compare(kiln: Kiln, shape: Shape, eviction: torch.Tensor) -> list[float]:
     operands = [x, w, x_scale, w_scale]
     ratios = []
     for fast in (False, True):
-        runs = [("Kiln", kiln.product(shape, operands, fast))]
-        reference, notes = runs[0][1](), []
-        assert isinstance(reference, torch.Tensor)
+        own = functools.partial(f8f8bf16_rowwise_batched, x, w, x_scale, w_scale, use_fast_accum=fast)
+        runs: list[tuple[str, Run]] = [("Kiln", own)]
+        reference, notes = own(), []
         for name, find_runs in peer_runs(operands, fast).items():
             try:
                 found = find_runs()
@@ -173,7 +132,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="'unscaled' is cuBLASLt with one scale per operand."
     )
-    parser.add_argument("--library", type=Path, default=Path("build/lib/libkiln.so"))
     parser.add_argument(
         "sets",
         nargs="*",
@@ -181,7 +139,7 @@ def main() -> None:
         help=f"B,M,N,K or one of {', '.join(SHAPES)}",
     )
     options = parser.parse_args()
-    kiln, eviction = Kiln(options.library), torch.zeros(64 << 20, device="cuda")
+    eviction = torch.zeros(64 << 20, device="cuda")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times are in microseconds")
     print(
         f"{'B,M,N,K':20} {'sums':8}",
@@ -190,7 +148,7 @@ def main() -> None:
     )
     for name in options.sets:
         shapes = SHAPES.get(name) or [tuple(map(int, name.split(",")))]
-        ratios = [ratio for shape in shapes for ratio in compare(kiln, shape, eviction)]
+        ratios = [ratio for shape in shapes for ratio in compare(shape, eviction)]
         if name in SHAPES:
             mean = statistics.geometric_mean(ratios)
             print(f"{name}: the geometric mean of the ratio is {mean:.2f}, and the least {min(ratios):.2f}")

@@ -20,5 +20,5 @@ hopper_users := $(call host_objects,$(GEN)/gemm_tiles.c src/gemm/run_plan.c)
 $(hopper_users): FILE_FLAGS += -DKILN_HAS_HOPPER=$(has_hopper)
 
 .PHONY: bench-gemm-peers
-bench-gemm-peers: all ## time the FP8 product beside PyTorch and cuBLASLt; needs PyTorch and a Hopper GPU
-	$(Q)python3 tests/bench/gemm_peers.py --library $(BUILD)/lib/libkiln.so $(ARGS)
+bench-gemm-peers: python ## time the FP8 product beside PyTorch and cuBLASLt; needs PyTorch and a Hopper GPU
+	$(Q)$(with_package) tests/bench/gemm_peers.py $(ARGS)
