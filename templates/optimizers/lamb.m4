@@ -1,0 +1,22 @@
+OPTIMIZER(lamb)
+SUMMARY("adam whose step for each row is scaled to the row's norm.")
+PARAM(lr, 0.01f, lr >= 0)
+PARAM(beta1, 0.9f, 0 <= beta1 < 1)
+PARAM(beta2, 0.999f, 0 <= beta2 < 1)
+PARAM(eps, 1e-8f, eps > 0)
+PARAM(weight_decay, 0.0f, weight_decay >= 0)
+PER_STEP(c1, 1 / (1 - powf(beta1, step)))
+PER_STEP(c2, 1 / (1 - powf(beta2, step)))
+STATE(m, v)
+ROW_SUM(ww, uu)
+EACH(m, v, g, ww, uu)
+    m = beta1 * m + (1 - beta1) * g;
+    v = beta2 * v + (1 - beta2) * g * g;
+    g = c1 * m / (sqrtf(c2 * v) + eps) + weight_decay * w;
+    SUM(ww, w * w);
+    SUM(uu, g * g);
+ONCE
+    const float trust = ww > 0 && uu > 0 ? sqrtf(ww) / sqrtf(uu) : 1; // ww / uu could overflow.
+EACH(w)
+    w -= lr * trust * g;
+END
