@@ -51,9 +51,12 @@ install_all() {
     done
     # A plug-in optimizer is generated and compiled as in the source tree, so this part has its layout.
     put_link ../../include share/kiln/include
+    mkdir -p "$root/bin"
+    put_link ../share/kiln/scripts/optimizer/build_plugin.sh bin/kiln-build-optimizer
     while IFS= read -r file; do
         put "$file" "share/kiln/$file"
-    done < <(find src -name '*.h' -o -name '*.cuh' && find templates scripts -type f ! -path 'scripts/package/*')
+    done < <(find src -name '*.h' -o -name '*.cuh' -o -path 'src/embedding/plugin/*' -o -name slab.c &&
+        find templates scripts -type f ! -path 'scripts/package/*')
 }
 
 if [[ -f $manifest ]]; then

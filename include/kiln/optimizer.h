@@ -38,7 +38,8 @@ KILN_API int kiln_optimizer_count(void);
 KILN_API const kiln_optimizer *kiln_optimizer_at(int index); // NULL past the last
 KILN_API kiln_status kiln_optimizer_find(const char *name, const kiln_optimizer **optimizer);
 
-// Loads an optimizer that was built as a plug-in. It stays valid until the process ends.
+// Loads an optimizer that was built as a plug-in, and adds it to the list, in place of any earlier plug-in of
+// that name. It stays valid until the process ends.
 KILN_API kiln_status kiln_optimizer_load(const char *path, const kiln_optimizer **optimizer);
 
 #endif

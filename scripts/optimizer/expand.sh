@@ -28,3 +28,5 @@ for type in f32 f16 bf16; do
     expand "embedding_backward_${name}_$type.c" cpu "$type"
 done
 expand "optimizer_$name.c" description
+expand "optimizer_$name.md" manual
+expand "twin_$name.c" twin

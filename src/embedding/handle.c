@@ -1,5 +1,6 @@
 // Creates a handle, and puts its description of the tables on the device.
 #include "embedding/backend.h"
+#include "embedding/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,7 @@ static kiln_status build(kiln_embedding *e, const kiln_embedding_config *config)
     static uint64_t handles_made;
     e->identity = __atomic_add_fetch(&handles_made, 1, __ATOMIC_RELAXED);
     e->backend = e->device->kind == KILN_CPU ? &kiln_cpu_embedding : KILN_IF_GPU(&kiln_gpu_embedding);
+    KILN_TRY(kiln_require_optimizer_code(config->optimizer, e->device));
     KILN_TRY(kiln_describe_tables(e, config));
     KILN_TRY(kiln_fault_log_create(e->device, &e->faults));
     return upload_block(e, config);

@@ -26,6 +26,3 @@ typedef struct kiln_optimizer_code {
     kiln_cpu_update *cpu[KILN_TABLE_TYPES][KILN_ISAS];
     kiln_gpu_backward *gpu[KILN_TABLE_TYPES];
 } kiln_optimizer_code;
-
-// Ends with NULL.
-KILN_EXTERN const kiln_optimizer *const kiln_built_in_optimizers[];
