@@ -19,7 +19,8 @@ static kiln_lookups lookups_of(const kiln_embedding *e, kiln_array ids, kiln_arr
                           .faults = e->faults};
 }
 
-static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batch, int64_t *output_count) {
+static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batch, kiln_lookups *lookups,
+                                 int64_t *output_count) {
     KILN_REQUIRE(batch->ranks >= 1 && batch->ranks <= KILN_MAX_RANKS, "ranks is %d; the range is 1 to %d",
                  batch->ranks, KILN_MAX_RANKS);
     const int slices = e->map.count * batch->ranks;
@@ -34,7 +35,9 @@ static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batc
                          "sizes[%d][%d] is %" PRId64 ", which is negative or makes more than %d bags",
                          feature, rank, size, KILN_MAX_IDS);
             bags += size;
-            *output_count += size * e->host_features[feature].dim;
+            const int dim = e->host_features[feature].dim;
+            *output_count += size * dim;
+            lookups->lanes += size * kiln_row_lanes(dim, kiln_forward_columns(e->dtype));
         }
     }
     KILN_REQUIRE(batch->offsets.count == bags + 1,
@@ -65,7 +68,7 @@ kiln_status kiln_measure_batch(const kiln_embedding *e, const kiln_batch *batch,
     lookups->bags = offsets - 1;
     int64_t output_count = 0;
     if (batch->sizes) {
-        KILN_TRY(measure_sizes(e, batch, &output_count));
+        KILN_TRY(measure_sizes(e, batch, lookups, &output_count));
         lookups->ranks = batch->ranks;
     } else {
         KILN_REQUIRE(batch->ranks == 0, "ranks is %d, but sizes is null", batch->ranks);
@@ -74,6 +77,7 @@ kiln_status kiln_measure_batch(const kiln_embedding *e, const kiln_batch *batch,
                      " elements, but needs one more than a multiple of the %d features",
                      offsets, e->map.count);
         lookups->samples = lookups->bags / e->map.count;
+        lookups->lanes = lookups->samples * e->total_lanes;
         output_count = lookups->samples * e->total_dim;
     }
     if (e->pooling == KILN_UNPOOLED)

@@ -19,7 +19,9 @@ struct kiln_embedding {
     kiln_dtype dtype;
     kiln_pooling pooling;
     int table_count;
-    int widest, total_dim, total_lanes;
+    uint32_t most_rows;
+    bool all_in_quads;
+    int narrowest, widest, total_dim, total_lanes;
     int unit; // the greatest common divisor of the dims
     int64_t total_rows, total_weights, total_table_dim;
 

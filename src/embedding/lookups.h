@@ -25,6 +25,7 @@ typedef struct {
     kiln_pooling pooling;
     int ranks;
     int64_t bags;
+    int64_t lanes;                  // sum of kiln_row_lanes over all bags
     int64_t samples;                // of every feature, unless there are `starts`
     const kiln_slice_start *starts; // [features * ranks + 1], or NULL
     bool is_list; // A kiln_row_gradients: a feature per table, a rank per batch, one bag in each.

@@ -69,6 +69,9 @@ static kiln_status add_table(kiln_embedding *e, int index, const kiln_table *tab
         KILN_REQUIRE(!table->state[k].data,
                      "tables[%d].state[%d] is given, but the optimizer has %d state(s)", index, k, states);
 
+    e->most_rows = (uint32_t)kiln_max(e->most_rows, table->rows);
+    e->all_in_quads = view->in_quads && (index == 0 || e->all_in_quads);
+    e->narrowest = index == 0 ? table->dim : (int)kiln_min(e->narrowest, table->dim);
     e->widest = (int)kiln_max(e->widest, table->dim);
     e->unit = greatest_common_divisor(e->unit, table->dim);
     e->total_rows += table->rows;

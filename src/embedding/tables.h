@@ -18,6 +18,7 @@ typedef struct {
     int32_t row_bytes[KILN_MAX_ARRAYS]; // 0 past the last array
     int64_t first_weight;               // with all tables end to end
     uint32_t rows;
+    uint32_t cache_slots;
     int32_t dim;
     int32_t index;
     bool in_quads; // Every row of weights or state can be moved four elements at a time.
@@ -49,7 +50,13 @@ KILN_INLINE int kiln_row_lanes(int dim, int columns) {
     return lanes;
 }
 
+#ifndef FC32
+#    define FC32 8
+#endif
+#ifndef FC16
+#    define FC16 8
+#endif
 // In forward, a thread takes 32 bytes of a row.
 KILN_INLINE int kiln_forward_columns(kiln_dtype dtype) {
-    return dtype == KILN_F32 ? 8 : 16;
+    return dtype == KILN_F32 ? FC32 : FC16;
 }

@@ -6,7 +6,6 @@ m4_divert(0)BANNER(gpu.m4)
 
 namespace {
 struct VARIANT {
-    static constexpr kiln_dtype WEIGHTS = KILN_DTYPE_OF(TABLE_TYPE);
     static constexpr int ARRAYS = m4_incr(STATE_COUNT);
 
     static KILN_DEVICE void prepare(const kiln_settings *settings, kiln_step *now) {

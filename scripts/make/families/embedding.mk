@@ -1,7 +1,10 @@
-ifneq ($(filter none,$(GPU))$(wildcard src/embedding/gpu/backward.cuh),)
 $(eval $(call add_folder,embedding))
 include scripts/make/optimizers.mk
+HOST_SOURCES += $(if $(filter none,$(GPU)),,$(wildcard src/embedding/gpu/*.c))
 
-$(foreach dtype,f32 f16 bf16,$(eval $(call generate,embedding_kernels_$(dtype).c,,-DDTYPE=$(dtype) embedding/kernels.c.m4)))
-CPU_SOURCES += $(foreach dtype,f32 f16 bf16,$(GEN)/embedding_kernels_$(dtype).c)
-endif
+TABLE_TYPES := f32 f16 bf16
+$(foreach dtype,$(TABLE_TYPES), \
+    $(eval $(call generate,embedding_kernels_$(dtype).c,,-DDTYPE=$(dtype) embedding/kernels.c.m4)) \
+    $(eval $(call generate,embedding_forward_$(dtype).cu,,-DDTYPE=$(dtype) embedding/forward.cu.m4)))
+CPU_SOURCES += $(TABLE_TYPES:%=$(GEN)/embedding_kernels_%.c)
+GPU_SOURCES += $(TABLE_TYPES:%=$(GEN)/embedding_forward_%.cu)

@@ -135,6 +135,15 @@ KILN_DEVICE uint16_t pack_fp8(float low, float high, kiln_dtype dtype) {
 #endif
 }
 
+// ---- Cache hints
+
+// Starts to bring the address into L2.
+KILN_DEVICE void prefetch(const void *address) {
+#if KILN_PTX
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // ---- Overlap between the kernels of a stream (see kiln_grid.early)
 
 KILN_DEVICE void await_previous_kernel() {

@@ -1,0 +1,84 @@
+// Searches and sums that threads do together.
+#pragma once
+
+#include "embedding/gpu/plan.h"
+#include "runtime/gpu/kernel.cuh"
+
+namespace kiln {
+
+constexpr int BLOCK = KILN_BLOCK, TEAMS = BLOCK / TEAM;
+
+// Every kernel of a step is launched early, and begins with this.
+KILN_DEVICE void take_turn() {
+    await_previous_kernel();
+    let_next_kernel_start();
+}
+
+inline kiln_grid early_grid(int64_t blocks, int threads = BLOCK) {
+    return {blocks, threads, 0, true};
+}
+
+// The last index in [first, end) at which `holds`, which is true up to some point and at `first`.
+template <class Index, class Predicate>
+KILN_DEVICE Index last_where(Index first, Index end, Predicate holds) {
+    while (end - first > 1) {
+        const Index middle = first + (end - first) / 2;
+        if (holds(middle))
+            first = middle;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+// The same for a whole team that wants one answer. It takes a fifth of the dependent loads.
+template <class Predicate>
+KILN_DEVICE uint32_t team_last_where(uint32_t first, uint32_t end, Predicate holds) {
+    while (end - first > 1) {
+        const uint32_t stride = (end - first + TEAM - 1) / TEAM, probe = first + team_lane() * stride;
+        first += (__popc(ballot(probe < end && holds(probe)) | 1) - 1) * stride;
+        end = min(end, first + stride);
+    }
+    return first;
+}
+
+// Replaces each of a thread's values by its sum over the block's earlier threads, and gives the totals.
+template <int COUNT>
+KILN_DEVICE void block_prefix_sums(uint32_t (&values)[COUNT], uint32_t (&totals)[COUNT]) {
+    __shared__ uint32_t team_totals[COUNT][TEAMS];
+    const int team = threadIdx.x / TEAM;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        uint32_t sum = values[i];
+#pragma unroll
+        for (int by = 1; by < TEAM; by *= 2) {
+            const uint32_t earlier = shuffle_up(sum, by);
+            sum += team_lane() >= by ? earlier : 0;
+        }
+        if (team_lane() == TEAM - 1)
+            team_totals[i][team] = sum;
+        values[i] = sum - values[i];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        totals[i] = 0;
+#pragma unroll
+        for (int other = 0; other < TEAMS; other++) {
+            values[i] += other < team ? team_totals[i][other] : 0;
+            totals[i] += team_totals[i][other];
+        }
+    }
+    __syncthreads();
+}
+
+// The block copies a structure into shared memory. A barrier must follow.
+template <class T>
+KILN_DEVICE void stage(T *shared, const T *global) {
+    typedef uint32_t __attribute__((may_alias)) Word;
+    static_assert(sizeof(T) % sizeof(Word) == 0 && sizeof(T) <= BLOCK * sizeof(Word));
+    if (threadIdx.x < sizeof(T) / sizeof(Word))
+        reinterpret_cast<Word *>(shared)[threadIdx.x] = reinterpret_cast<const Word *>(global)[threadIdx.x];
+}
+
+} // namespace kiln

@@ -1,0 +1,143 @@
+// A plan in GPU memory, and the arguments of the kernels that make and use it.
+//
+// A plan is the batch's ids, table after table, each table's sorted by row with ties in input order.
+// Equal rows then form a run, which backward sums in a fixed order.
+#pragma once
+
+#include "embedding/backend.h"
+
+enum {
+    KILN_BLOCK = 256, // threads
+    KILN_SORT_TILE = 4096,
+    KILN_RADIX = 256,
+    KILN_MAX_PASSES = 4,
+    KILN_OFFSET_CHECKERS = 128, // blocks
+    KILN_WIDEST_IN_REGISTERS = 1024,
+    KILN_LARGEST_STAGED_TILE = 1024,
+};
+
+typedef struct __attribute__((aligned(8))) {
+    uint32_t row;    // Padding and bad ids get the table's row count, so they sort last.
+    uint32_t source; // Where its gradient starts, in `unit`s; in a scaled plan, which term says so.
+} kiln_pair;
+
+typedef struct __attribute__((aligned(8))) {
+    uint32_t source;
+    float scale;
+} kiln_term;
+
+// Where a table's share of each thing starts. The entry after the last table holds the totals.
+typedef struct {
+    uint32_t pair;
+    uint32_t sort_tile;
+    uint32_t pass_tile; // Counts only tables of several sort tiles, which need passes over the whole device.
+    uint32_t update_tile;
+    uint32_t partial; // in quads of floats
+} kiln_table_start;
+
+// The same for slices, in table order.
+typedef struct {
+    uint32_t pair, id;
+    int32_t feature, rank;
+} kiln_sorted_slice;
+
+// The totals that a table's sort tiles share.
+typedef struct {
+    uint32_t digits[KILN_MAX_PASSES][KILN_RADIX];
+    uint32_t finished_tiles[KILN_MAX_PASSES];
+} kiln_sort_totals;
+
+// What an update tile leaves for the runs that cross its ends. It has two partial sums: the head, of a
+// run that began before it, and the tail, of a run that begins in it and goes on.
+typedef struct {
+    uint32_t table, partial;
+    uint32_t first_row, last_row, last_pair;
+    bool has_tail, head_goes_on;
+} kiln_tile_edges;
+
+typedef struct {
+    uint32_t tickets;
+    uint32_t bad_offsets;
+    uint32_t verdicts[KILN_OFFSET_CHECKERS];
+} kiln_plan_header;
+
+typedef struct {
+    kiln_plan_header *header;
+    kiln_table_start *tables;
+    kiln_sorted_slice *slices;
+    kiln_pair *pairs;
+    kiln_term *terms; // by position; NULL unless the plan is scaled
+    int tile_limit;   // see kiln_update_tile
+
+    // Only while sorting.
+    kiln_pair *spare_pairs;
+    kiln_sort_totals *totals; // [pass tiles / 2]
+    int64_t total_count;
+    uint32_t *tile_digits; // [pass tiles][passes][radix]
+
+    // Only during backward.
+    kiln_step *now;
+    float *partials; // over spare_pairs
+    kiln_tile_edges *edges;
+    int32_t *per_pair; // room for a cache slot or a run's number
+    int64_t most_update_tiles;
+} kiln_gpu_plan;
+
+// The pairs that one block updates. Smaller tiles spread a small batch over the device, and larger ones
+// keep the partial sums of wide rows within 8 bytes an id.
+KILN_INLINE int kiln_update_tile(int dim, int tile_limit) {
+    const int lanes = kiln_row_lanes(dim, 8);
+    if (dim > KILN_WIDEST_IN_REGISTERS)
+        return (int)kiln_min(tile_limit, dim);
+    const int ideal = lanes <= 8 || lanes > 64 ? KILN_LARGEST_STAGED_TILE : 512;
+    return (int)kiln_min(ideal, kiln_max(tile_limit, kiln_max(KILN_BLOCK / lanes * 2, 8)));
+}
+
+typedef struct {
+    kiln_lookups lookups;
+    kiln_gpu_plan plan;
+    int64_t slice_count;
+    int passes; // of the table with the most rows
+    int checkers;
+} kiln_gpu_plan_args;
+
+typedef struct {
+    kiln_gpu_plan plan;
+    const kiln_table_view *tables;
+    int table_count;
+    kiln_array gradient;
+    int unit;
+    bool gradient_in_quads;
+    bool already_unscaled;
+    bool has_narrow_tables, has_wide_tables;
+    bool finishing; // tells the kernel for wide rows which of its two jobs to do
+    kiln_settings *settings;
+    kiln_fault_log faults;
+    const int32_t *slots; // Each sorted pair's slot in its table's cache, or -1. NULL if no table is cached.
+    kiln_row_gradients list;
+    int list_stride; // 0 unless the sums go to the list
+    kiln_array dense;
+} kiln_gpu_backward_args;
+
+// The shared planner. Every generated backward begins with it; it sorts the ids if the job has no plan yet.
+KILN_EXTERN kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_backward_args *args);
+
+KILN_EXTERN kiln_status kiln_gpu_survey(const kiln_device *device, kiln_gpu_plan_args *args,
+                                        kiln_stream stream);
+KILN_EXTERN kiln_status kiln_gpu_make_pairs(const kiln_device *device, const kiln_gpu_plan_args *args,
+                                            kiln_stream stream);
+KILN_EXTERN kiln_status kiln_gpu_sort_passes(const kiln_device *device, const kiln_gpu_plan_args *args,
+                                             kiln_stream stream);
+KILN_EXTERN kiln_status kiln_gpu_gradient(const kiln_backward_job *job);
+
+// Divides values[i * stride] by the number of ids in the bag of id i, not counting padding.
+KILN_EXTERN kiln_status kiln_gpu_divide_by_bag(const kiln_device *device, const kiln_lookups *lookups,
+                                               float *values, int stride, kiln_stream stream);
+
+KILN_INLINE int kiln_sort_bits(uint32_t rows) {
+    return 32 - __builtin_clz(rows | 1); // Keys go up to `rows` itself.
+}
+
+KILN_INLINE int kiln_sort_passes(uint32_t rows) {
+    return (kiln_sort_bits(rows) + 7) / 8;
+}

@@ -1,0 +1,231 @@
+#include "bench/embedding_workloads.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// MLPerf's DLRM-DCNv2 on Criteo 1TB, with tables capped at 10M rows.
+#define CRITEO                                                                                               \
+    "tables=26,rows=1e7:39060:17295:7424:20265:3:7122:1543:63:1e7:3067956:405282:10:2209:11938:155:4:976:"   \
+    "14:1e7:1e7:1e7:590152:12973:108:36,"
+#define CRITEO_BAGS "bags=3:2:1:2:6:1:1:1:1:7:3:8:1:6:9:5:1:1:1:12:100:27:10:3:1:1,"
+
+const char *const standard_workloads[] = {
+    "name=dlrm," CRITEO CRITEO_BAGS "dims=128,peers=159:757:965",
+    "name=dlrm-f16," CRITEO CRITEO_BAGS "dims=128,type=f16,peers=122:799:971",
+    "name=onehot," CRITEO "bags=1,dims=128,optimizer=sgd,peers=51:222:336",
+    "name=small-batch," CRITEO "bags=1,dims=64,batch=512,peers=5.6:123:137",
+    "name=uniform,tables=10,rows=4e6,dims=128,bags=20,skew=0,peers=296:1334:1659",
+    "name=hot,tables=1,rows=1e7,dims=256,bags=64,batch=65536,skew=1.15,type=f16,peers=159:1567:1805",
+    "name=narrow,tables=100,rows=1e6,dims=16,bags=5,batch=4096,peers=46:517:661",
+    "name=mixed,tables=120,rows=1e3:5e4:2e6,dims=8:32:64:96:128:256:16,bags=1:2:5:10:40,batch=2048,skew=1.1,"
+    "ragged=1,peers=228:1042:1342",
+    "name=adam,tables=16,rows=1e6,dims=64,bags=10,optimizer=adam,peers=57:985:1085",
+    "name=sequence,tables=1,rows=5e6,dims=256,bags=400,batch=1024,skew=1.1,ragged=1,pooling=none,peers=253:"
+    "614:867",
+    NULL,
+};
+
+// Each changes one thing about the defaults, and whatever else keeps its size within reason.
+const char *const sweep_points[] = {
+    "skew=1.05",
+    "dims=1",
+    "dims=3",
+    "dims=4",
+    "dims=8",
+    "dims=20",
+    "dims=33",
+    "dims=100",
+    "dims=127",
+    "dims=192",
+    "dims=512,rows=2e5",
+    "dims=1024,rows=1e5,tables=2",
+    "dims=1028,rows=1e5,tables=2",
+    "dims=2047,rows=1e5,tables=1",
+    "dims=4096,rows=1e5,tables=1",
+    "bags=0",
+    "bags=1",
+    "bags=100,batch=1024",
+    "bags=1000,batch=128",
+    "bags=10000,batch=16",
+    "bags=10000,batch=1,tables=1",
+    "bags=1:1:1:1:1:1:1:3000,batch=256",
+    "batch=1",
+    "batch=64",
+    "batch=1024",
+    "batch=26214",
+    "batch=262144",
+    "tables=1",
+    "tables=1000,rows=1e4,batch=256",
+    "tables=1000,rows=1e4,batch=1",
+    "skew=0",
+    "skew=0.8",
+    "skew=1.5",
+    "rows=1",
+    "rows=100",
+    "rows=1,tables=1,batch=262144",
+    "type=f16",
+    "type=bf16",
+    "type=f16,output=f16",
+    "output=bf16",
+    "ids=i32",
+    "pooling=mean",
+    "pooling=none",
+    "pooling=none,dims=8",
+    "ragged=1",
+    "weighted=1",
+    "misaligned=1",
+    NULL,
+};
+
+static bool read_number(const char *text, double low, double high, double *number) {
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end != text && !*end && *number >= low && *number <= high;
+}
+
+static bool read_cycle(char *text, double low, double high, cycle *list) {
+    list->count = 0;
+    for (const char *word; (word = strsep(&text, ":"));) {
+        double number = 0;
+        if (list->count == sizeof list->values / sizeof *list->values ||
+            !read_number(word, low, high, &number))
+            return false;
+        list->values[list->count++] = (int64_t)number;
+    }
+    return true;
+}
+
+static bool read_dtype(const char *text, kiln_dtype *dtype) {
+    for (*dtype = 0; *dtype < KILN_DTYPES; ++*dtype)
+        if (strcasecmp(text, kiln_dtype_name(*dtype)) == 0)
+            return true;
+    return false;
+}
+
+static bool read_pooling(const char *text, kiln_pooling *pooling) {
+    static const char *const names[] = {"sum", "mean", "none"};
+    for (*pooling = KILN_SUM; *pooling <= KILN_UNPOOLED; ++*pooling)
+        if (strcasecmp(text, names[*pooling]) == 0)
+            return true;
+    return false;
+}
+
+static bool read_flag(const char *text, bool *flag) {
+    *flag = strcmp(text, "1") == 0;
+    return *flag || strcmp(text, "0") == 0;
+}
+
+static bool read_whole(const char *text, double high, int64_t *whole) {
+    double number = 0;
+    const bool is_valid = read_number(text, 1, high, &number);
+    *whole = is_valid ? (int64_t)number : 0;
+    return is_valid;
+}
+
+static bool read_peers(char *text, workload *load) {
+    double *const times[] = {&load->peer_forward, &load->peer_backward, &load->peer_step};
+    for (int i = 0; i < 3; i++)
+        if (!text || !read_number(strsep(&text, ":"), 0, INFINITY, times[i]))
+            return false;
+    return true;
+}
+
+static bool apply_setting(workload *load, const char *key, char *value) {
+#define IS(word) (strcmp(key, word) == 0)
+    return IS("name")         ? snprintf(load->name, sizeof load->name, "%s", value) > 0
+           : IS("optimizer")  ? snprintf(load->optimizer, sizeof load->optimizer, "%s", value) > 0
+           : IS("tables")     ? read_whole(value, KILN_MAX_FEATURES, &load->tables)
+           : IS("batch")      ? read_whole(value, KILN_MAX_IDS, &load->batch)
+           : IS("rows")       ? read_cycle(value, 1, (double)KILN_MAX_ROWS, &load->rows)
+           : IS("dims")       ? read_cycle(value, 1, KILN_MAX_DIM, &load->dims)
+           : IS("bags")       ? read_cycle(value, 0, KILN_MAX_IDS, &load->bags)
+           : IS("skew")       ? read_number(value, 0, 100, &load->skew)
+           : IS("type")       ? read_dtype(value, &load->dtype)
+           : IS("output")     ? read_dtype(value, &load->output_dtype)
+           : IS("ids")        ? read_dtype(value, &load->id_dtype)
+           : IS("pooling")    ? read_pooling(value, &load->pooling)
+           : IS("ragged")     ? read_flag(value, &load->ragged)
+           : IS("weighted")   ? read_flag(value, &load->weighted)
+           : IS("misaligned") ? read_flag(value, &load->misaligned)
+                              : IS("peers") && read_peers(value, load);
+#undef IS
+}
+
+static const char *standard_named(const char *name) {
+    const size_t prefix = strlen("name="), length = strlen(name);
+    for (const char *const *settings = standard_workloads; *settings; settings++)
+        if (strncmp(*settings + prefix, name, length) == 0 && (*settings)[prefix + length] == ',')
+            return *settings;
+    return NULL;
+}
+
+const char *configure_workload(workload *load, const char *settings) { // NOLINT(misc-no-recursion): one level
+    static char problem[256];
+    char copy[1024], *rest = copy;
+    snprintf(copy, sizeof copy, "%s", settings);
+    for (char *value; (value = strsep(&rest, ","));) {
+        const char *key = strsep(&value, "=");
+        load->peer_step = 0; // Recorded times hold only for the workload as it was.
+        if (!value && standard_named(key)) {
+            configure_workload(load, standard_named(key));
+        } else if (!value || !apply_setting(load, key, value)) {
+            snprintf(problem, sizeof problem,
+                     "'%.100s' is not a workload, or not a setting with a valid value", key);
+            return problem;
+        }
+    }
+    return NULL;
+}
+
+// Popularity follows a truncated power law, and popular ids are scattered over the table.
+static int64_t draw_id(rng *random, int64_t rows, double skew, double top) {
+    if (skew == 0)
+        return random_below(random, rows);
+    const double share = random_between(random, 0, 1);
+    const double rank = skew == 1 ? pow((double)rows + 1, share) : pow(1 + share * (top - 1), 1 / (1 - skew));
+    return (int64_t)(((uint64_t)fmin(rank, (double)rows) - 1) * 2654435761u % (uint64_t)rows);
+}
+
+static int64_t draw_length(rng *random, int64_t mean, bool ragged) {
+    if (!ragged || mean == 0)
+        return mean;
+    return (int64_t)(log(1 - random_between(random, 0, 1)) / log(1 - 1 / ((double)mean + 1)));
+}
+
+static void *zeroed(int64_t count, size_t size) {
+    void *memory = calloc(count + 1, size);
+    if (!memory) {
+        fprintf(stderr, "error: this workload does not fit in host memory\n");
+        exit(1);
+    }
+    return memory;
+}
+
+drawn_batch draw_batch(const workload *load, uint64_t seed) {
+    rng random = {seed};
+    const int64_t bags = load->tables * load->batch;
+    drawn_batch batch = {.offsets = zeroed(bags + 1, sizeof(int64_t))};
+    for (int64_t bag = 0; bag < bags; bag++)
+        batch.offsets[bag + 1] =
+            batch.offsets[bag] +
+            draw_length(&random, nth_of(&load->bags, (int)(bag / load->batch)), load->ragged);
+    batch.id_count = batch.offsets[bags];
+    batch.ids = zeroed(batch.id_count, sizeof(int64_t));
+    for (int table = 0; table < load->tables; table++) {
+        const int64_t rows = nth_of(&load->rows, table);
+        const double top = pow((double)rows + 1, 1 - load->skew);
+        uint8_t *seen = zeroed(rows / 8, 1);
+        for (int64_t i = batch.offsets[table * load->batch]; i < batch.offsets[(table + 1) * load->batch];
+             i++) {
+            const int64_t id = batch.ids[i] = draw_id(&random, rows, load->skew, top);
+            const bool is_new = !(seen[id / 8] >> id % 8 & 1);
+            seen[id / 8] |= 1 << id % 8;
+            batch.distinct_rows += is_new;
+            batch.distinct_weights += is_new * nth_of(&load->dims, table);
+        }
+        free(seen);
+    }
+    return batch;
+}
