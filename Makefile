@@ -28,6 +28,7 @@ $(eval $(call add_folder,primitives))
 include $(FAMILIES:%=scripts/make/families/%.mk)
 include scripts/make/library.mk
 include scripts/make/tests.mk
+include $(if $(filter src/embedding/%,$(HOST_SOURCES)),scripts/make/demo.mk)
 include scripts/make/python.mk
 include scripts/make/lint.mk
 include scripts/make/install.mk
