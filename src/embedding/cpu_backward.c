@@ -11,7 +11,13 @@
 #include <omp.h>
 #include <string.h>
 
-enum { LEAST_BLOCK = 512 };
+enum {
+    LEAST_BLOCK = 512,
+    SCAN = 64,
+    LISTED_RUNS = 1024,
+    GRADIENT_BYTES_AHEAD = 8192,
+    ROW_BYTES_AHEAD = 8192
+};
 
 typedef struct {
     const kiln_backward_job *job;
@@ -35,6 +41,9 @@ static kiln_runs runs_of(const backward *b, int index) {
     const kiln_table_view *table = &b->embedding->tables[index];
     const int64_t first = b->plan.first_use[index];
     const bool updates = b->job->destination == KILN_TO_OPTIMIZER;
+    int64_t row_bytes = 0;
+    for (int array = 0; array < KILN_MAX_ARRAYS; array++)
+        row_bytes += kiln_round_up(table->row_bytes[array], KILN_LINE_BYTES);
     return (kiln_runs){
         .table = table,
         .uses = b->plan.uses + first,
@@ -47,7 +56,10 @@ static kiln_runs runs_of(const backward *b, int index) {
         .unit = b->job->plan.unit,
         .limit = b->now.limit,
         .unscale = b->now.unscale,
-        .arrays_ahead = updates ? 1 + b->embedding->optimizer->state_count : 0,
+        .uses_ahead = kiln_rows_ahead(table->dim * (int64_t)kiln_dtype_size(b->job->gradient.dtype),
+                                      GRADIENT_BYTES_AHEAD),
+        .runs_ahead = kiln_rows_ahead(row_bytes, ROW_BYTES_AHEAD),
+        .updated_arrays = updates ? 1 + b->embedding->optimizer->state_count : 0,
     };
 }
 
@@ -84,16 +96,13 @@ static void sum_blocks(const piece *p) {
     for (int64_t at = kiln_round_up(p->begin, runs->block); at < p->end; at += runs->block) {
         if (!kiln_run_covers_block(runs, at))
             continue;
-        kiln_runs block = *runs;
-        block.uses += at;
-        block.factors = runs->factors ? runs->factors + at : NULL;
-        block.count = runs->block;
-        block.block = 2 * runs->block; // too long to be covered
-        block.unscale = 1;
-        block.arrays_ahead = 0;
-        uint32_t row;
-        kiln_run_sums sum = {&row, runs->block_sums + at, kiln_sum_stride(runs->table->dim), 1};
-        p->of->sum_runs(&block, 0, block.count, &sum);
+        kiln_runs plain = *runs;
+        plain.block = 2 * runs->block; // too long to be covered
+        plain.unscale = 1;
+        plain.updated_arrays = 0;
+        const uint32_t starts[] = {(uint32_t)at, (uint32_t)(at + runs->block)};
+        p->of->sum_runs(&plain, &(kiln_run_group){NULL, starts, 1, runs->block_sums + at,
+                                                  kiln_sum_stride(runs->table->dim)});
     }
 }
 
@@ -122,7 +131,7 @@ static void place_entries(const backward *b) {
         b->list_offsets[table + 1] += b->list_offsets[table];
 }
 
-static void append_to_list(const piece *p, const kiln_run_sums *group) {
+static void append_to_list(const piece *p, const kiln_run_group *group) {
     const kiln_row_gradients *list = &p->of->job->list;
     int64_t *next = &p->of->plan.first_entry[p->task];
     for (int64_t i = 0; i < group->count; i++) {
@@ -133,7 +142,7 @@ static void append_to_list(const piece *p, const kiln_run_sums *group) {
     *next += group->count;
 }
 
-static void write_dense(const piece *p, const kiln_run_sums *group) {
+static void write_dense(const piece *p, const kiln_run_group *group) {
     const kiln_array dense = p->of->job->dense;
     const kiln_table_view *table = p->runs.table;
     const kiln_cpu_kernels *kernels = kiln_cpu_kernels_for(p->of->embedding->device, dense.dtype);
@@ -145,7 +154,7 @@ static void write_dense(const piece *p, const kiln_run_sums *group) {
     }
 }
 
-static void drop_non_finite(const piece *p, kiln_run_sums *group) {
+static void drop_non_finite(const piece *p, kiln_run_group *group) {
     const kiln_table_view *table = p->runs.table;
     int64_t kept = 0;
     for (int64_t i = 0; i < group->count; i++) {
@@ -163,35 +172,74 @@ static void drop_non_finite(const piece *p, kiln_run_sums *group) {
     group->count = (int)kept;
 }
 
-static void update(const piece *p, kiln_run_sums *group) {
+static void update(const piece *p, kiln_run_group *group) {
     const kiln_embedding *e = p->of->embedding;
-    if (!group->finite)
-        drop_non_finite(p, group);
     const kiln_cpu_rows rows = {.now = &p->of->now,
                                 .table = p->runs.table,
                                 .count = group->count,
                                 .rows = group->rows,
                                 .sums = group->sums,
                                 .stride = group->stride,
-                                .scratch = group->sums + (int64_t)group->capacity * group->stride};
+                                .scratch = group->sums + kiln_max(KILN_GROUP_FLOATS, group->stride)};
     e->optimizer->code->cpu[e->dtype][e->device->isa](&rows);
+}
+
+typedef struct {
+    uint32_t rows[LISTED_RUNS + SCAN + KILN_MOST_AHEAD], starts[LISTED_RUNS + SCAN];
+    int count;
+} run_list;
+
+// Lists the next runs that start before `end`, so that their rows can be fetched early. Returns where it
+// stopped.
+static int64_t list_runs(const kiln_runs *runs, int64_t at, int64_t end, run_list *list) {
+    const kiln_use *uses = runs->uses;
+    uint32_t row = at > 0 ? uses[at - 1].row : ~uses[0].row;
+    int64_t count = 0;
+    while (at < end && count < LISTED_RUNS) {
+        if (uses[at].row == row && kiln_run_covers_block(runs, at)) {
+            at += runs->block;
+            continue;
+        }
+        // Without a branch, which would be mispredicted about once a run.
+        for (const int64_t stop = kiln_min(end, kiln_round_up(at + 1, SCAN)); at < stop; at++) {
+            const uint32_t previous = row;
+            list->rows[count] = row = uses[at].row;
+            list->starts[count] = (uint32_t)at;
+            count += row != previous;
+        }
+    }
+    while (count > 0 && at < runs->count && uses[at].row == row)
+        at += kiln_run_covers_block(runs, at) ? runs->block : 1;
+    list->starts[count] = (uint32_t)at;
+    list->count = (int)count;
+    for (int i = 0; i < KILN_MOST_AHEAD; i++)
+        list->rows[count + i] = row;
+    return at;
 }
 
 static void sum_and_deliver(const piece *p) {
     const backward *b = p->of;
-    uint32_t rows[KILN_GROUP_FLOATS / 16];
+    float *sums = b->plan.floats + omp_get_thread_num() * b->plan.floats_per_thread;
     const int stride = kiln_sum_stride(p->runs.table->dim);
-    kiln_run_sums group = {rows, b->plan.floats + omp_get_thread_num() * b->plan.floats_per_thread, stride,
-                           (int)kiln_max(1, KILN_GROUP_FLOATS / stride)};
-    int64_t at = p->begin;
-    while (at < p->end && !starts_run(&p->runs, at))
-        at += kiln_run_covers_block(&p->runs, at) ? p->runs.block : 1;
-    while (at < p->end) {
-        at = b->sum_runs(&p->runs, at, p->end, &group);
-        switch (b->job->destination) {
-        case KILN_TO_OPTIMIZER: update(p, &group); break;
-        case KILN_TO_LIST: append_to_list(p, &group); break;
-        case KILN_TO_DENSE: write_dense(p, &group); break;
+    const int most = (int)kiln_max(1, KILN_GROUP_FLOATS / stride);
+    run_list list;
+    for (int64_t at = p->begin; at < p->end;) {
+        at = list_runs(&p->runs, at, p->end, &list);
+        for (int run = 0; run < kiln_min(list.count, p->runs.runs_ahead); run++)
+            kiln_prefetch_for_update(&p->runs, list.rows[run]);
+        for (int first = 0; first < list.count; first += most) {
+            kiln_run_group group = {list.rows + first, list.starts + first,
+                                    (int)kiln_min(most, list.count - first), sums, stride};
+            const bool finite = b->sum_runs(&p->runs, &group);
+            switch (b->job->destination) {
+            case KILN_TO_OPTIMIZER:
+                if (!finite)
+                    drop_non_finite(p, &group);
+                update(p, &group);
+                break;
+            case KILN_TO_LIST: append_to_list(p, &group); break;
+            case KILN_TO_DENSE: write_dense(p, &group); break;
+            }
         }
     }
 }

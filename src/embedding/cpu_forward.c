@@ -6,6 +6,10 @@
 
 #include <string.h>
 
+// A last-level cache's size. Streaming onehot's 109 MB took 7.5 against 10.9 ms, and narrow's 26 MB gained
+// nothing.
+enum { STREAMED_BYTES = 32 << 20 };
+
 // Work is counted in ids and, when pooled, bags: reading a row and writing one cost about the same.
 static int64_t work_before(const kiln_lookups *lookups, int64_t bag) {
     const int64_t ids = kiln_bag_start(lookups, bag) - kiln_bag_start(lookups, 0);
@@ -89,7 +93,9 @@ kiln_status kiln_cpu_forward(const kiln_embedding *e, const kiln_lookups *lookup
     const bool pooled = lookups->pooling != KILN_UNPOOLED;
     if (!pooled)
         clear_spare(lookups, output.data, e->widest * kiln_dtype_size(output.dtype));
-    run_batch(e, pooled ? kernels->pool : kernels->gather, (kiln_cpu_span){lookups, .output = output});
+    const bool stream_output = output.count * kiln_dtype_size(output.dtype) >= STREAMED_BYTES;
+    run_batch(e, pooled ? kernels->pool : kernels->gather,
+              (kiln_cpu_span){lookups, .output = output, .stream = stream_output});
     return KILN_OK;
 }
 

@@ -1,6 +1,7 @@
 // The CPU's inner loops. There is a copy for each type that they read and each instruction set.
 #pragma once
 
+#include "embedding/cpu_prefetch.h"
 #include "embedding/optimizer_code.h"
 
 // Part of one slice of a batch: bags `begin` to `end`, or those ids when unpooled.
@@ -10,6 +11,7 @@ typedef struct {
     kiln_slice slice;
     int64_t begin, end;
     kiln_array output; // or its gradient
+    bool stream;       // The output is too large to stay in a cache.
     float *weights_gradient;
 } kiln_cpu_span;
 
@@ -17,9 +19,6 @@ typedef struct {
 typedef struct {
     uint32_t row, position;
 } kiln_use;
-
-// Kernels look this far ahead in an array of uses, also past its end.
-enum { KILN_USES_AHEAD = 32 };
 
 // One table's uses in the order of their rows. The uses of one row are a run.
 typedef struct {
@@ -32,8 +31,9 @@ typedef struct {
     float *block_sums;
     const void *gradient;
     int unit;
-    float limit, unscale; // as in kiln_step
-    int arrays_ahead;     // how many of the table's arrays to prefetch for the update
+    float limit, unscale;       // as in kiln_step
+    int uses_ahead, runs_ahead; // Prefetching reads this far past the end of the uses and a group's rows.
+    int updated_arrays;         // of the table
 } kiln_runs;
 
 KILN_INLINE bool kiln_run_covers_block(const kiln_runs *runs, int64_t at) {
@@ -41,17 +41,26 @@ KILN_INLINE bool kiln_run_covers_block(const kiln_runs *runs, int64_t at) {
            runs->uses[at].row == runs->uses[at + runs->block - 1].row;
 }
 
+// Consecutive runs, and where their sums go.
 typedef struct {
-    uint32_t *rows;
-    float *sums; // [capacity, stride]
-    int stride, capacity, count;
-    bool finite; // every sum
-} kiln_run_sums;
+    uint32_t *rows;         // followed by the rows of later runs, which are prefetched
+    const uint32_t *starts; // [count + 1]
+    int count;
+    float *sums; // [count, stride]
+    int stride;
+} kiln_run_group;
+
+KILN_INLINE void kiln_prefetch_for_update(const kiln_runs *runs, uint64_t row) {
+    for (int array = 0; array < runs->updated_arrays; array++) {
+        const int64_t bytes = runs->table->row_bytes[array];
+        kiln_prefetch_row((uintptr_t)runs->table->home.arrays[array] + row * bytes, bytes);
+    }
+}
 
 typedef void kiln_cpu_lookup(const kiln_cpu_span *span);
 
-// Sums the runs that start from `begin` to `end`, until `to` is full. Returns where the next one starts.
-typedef int64_t kiln_cpu_sum_runs(const kiln_runs *runs, int64_t begin, int64_t end, kiln_run_sums *to);
+// Returns whether every sum is finite.
+typedef bool kiln_cpu_sum_runs(const kiln_runs *runs, const kiln_run_group *group);
 
 typedef struct {
     kiln_cpu_lookup *pool, *gather, *weights_gradient; // These read tables of the type,

@@ -23,8 +23,8 @@ static kiln_cpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
     plan.offsets_are_good = kiln_arena_take(arena, 1, sizeof(bool));
     plan.first_use = kiln_arena_take(arena, e->table_count + 1, sizeof(uint32_t));
     plan.use_count = kiln_arena_take(arena, e->table_count, sizeof(uint32_t));
-    plan.uses = kiln_arena_take(arena, shape->ids + KILN_USES_AHEAD, sizeof(kiln_use));
-    plan.spare = kiln_arena_take(arena, shape->ids, sizeof(kiln_use));
+    plan.uses = kiln_arena_take(arena, shape->ids + KILN_MOST_AHEAD, sizeof(kiln_use));
+    plan.spare = kiln_arena_take(arena, shape->ids + KILN_MOST_AHEAD, sizeof(kiln_use));
     if (shape->scaled) {
         plan.factors = kiln_arena_take(arena, shape->ids, sizeof(float));
         plan.terms = kiln_arena_take(arena, shape->ids, sizeof(kiln_term));
@@ -111,10 +111,10 @@ static uint32_t uses_below(const kiln_use *uses, uint32_t count, uint32_t row) {
 }
 
 static void plan_table(const kiln_lookups *lookups, const kiln_cpu_plan *plan, int table,
-                       const kiln_team *team) {
+                       const kiln_team *team, kiln_use *spare) {
     const uint32_t first = plan->first_use[table], count = plan->first_use[table + 1] - first;
     const uint32_t rows = lookups->tables[table].rows;
-    const kiln_use_sort sort = kiln_prepare_use_sort(plan->uses + first, plan->spare + first, count, rows);
+    const kiln_use_sort sort = kiln_prepare_use_sort(plan->uses + first, spare, count, rows);
     kiln_term *terms = plan->terms ? plan->terms + first : NULL;
     const kiln_stretch mine = kiln_stretch_of(team, count);
     for (int64_t index = 0, before = 0; before < mine.end; index++) {
@@ -162,13 +162,14 @@ kiln_status kiln_cpu_make_plan(const kiln_embedding *e, const kiln_lookups *look
     {
         const kiln_team all = {omp_get_thread_num(), omp_get_num_threads(), plan.counts};
         const kiln_team alone = {0, 1, plan.counts + all.member};
+        kiln_use *my_spare = plan.spare + kiln_stretch_of(&all, total).begin; // Reusing it keeps it cached.
         for (int table = 0; table < e->table_count; table++)
             if (needs_team(&plan, table, total, all.size))
-                plan_table(lookups, &plan, table, &all);
+                plan_table(lookups, &plan, table, &all, plan.spare);
 #pragma omp for schedule(dynamic) nowait
         for (int table = 0; table < e->table_count; table++)
             if (!needs_team(&plan, table, total, all.size))
-                plan_table(lookups, &plan, table, &alone);
+                plan_table(lookups, &plan, table, &alone, my_spare);
     }
     return KILN_OK;
 }

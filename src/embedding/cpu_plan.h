@@ -27,7 +27,7 @@ typedef struct {
 } kiln_cpu_plan;
 
 // A thread sums rows until it has this many floats, or one row, and then updates them.
-enum { KILN_GROUP_FLOATS = 2048 };
+enum { KILN_GROUP_FLOATS = 512 };
 
 static inline int kiln_sum_stride(int dim) {
     return (int)kiln_round_up(dim, 16);

@@ -39,8 +39,19 @@ KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
 #endif
 }
 
+// gcc 12 makes four instructions of the generic conversion.
+KILN_INLINE kiln_words kiln_widen_halves(kiln_halves halves) {
+#if KILN_LANES == 16
+    return (kiln_words)_mm512_cvtepu16_epi32((__m256i)halves);
+#elif KILN_LANES == 8
+    return (kiln_words)_mm256_cvtepu16_epi32((__m128i)halves);
+#else
+    return __builtin_convertvector(halves, kiln_words);
+#endif
+}
+
 KILN_INLINE kiln_floats kiln_widen_bf16(kiln_halves halves) {
-    return (kiln_floats)(__builtin_convertvector(halves, kiln_words) << 16);
+    return (kiln_floats)(kiln_widen_halves(halves) << 16);
 }
 
 KILN_INLINE kiln_halves kiln_narrow_bf16(kiln_floats floats) {

@@ -17,12 +17,12 @@ static void weights_gradient(const kiln_cpu_span *span) {
     kiln_weights_gradient(span, TYPE);
 }
 
-static int64_t sum_runs(const kiln_runs *runs, int64_t begin, int64_t end, kiln_run_sums *to) {
-    return kiln_sum_runs(runs, begin, end, to, TYPE);
+static bool sum_runs(const kiln_runs *runs, const kiln_run_group *group) {
+    return kiln_sum_runs(runs, group, TYPE);
 }
 
 static void narrow(const float *from, int count, void *to) {
-    kiln_convert_row(from, KILN_F32, to, TYPE, count);
+    kiln_convert_row(from, KILN_F32, to, TYPE, count, false);
 }
 
 const kiln_cpu_kernels *KILN_ISA_NAME(kiln_embedding_kernels_[<>]DTYPE[<>]_cpu)(void) {

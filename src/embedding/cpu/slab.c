@@ -1,6 +1,6 @@
 // Moves a slab of rows between a table and the padded floats that an update works on.
 #include "embedding/cpu/slab.h"
-#include "embedding/cpu/tile.h"
+#include "embedding/cpu/row.h"
 
 KILN_INLINE char *address_of(const kiln_cpu_rows *rows, int index, int array) {
     return rows->table->home.arrays[array] + (int64_t)rows->rows[index] * rows->table->row_bytes[array];
@@ -35,14 +35,22 @@ KILN_INLINE void load_rows(const kiln_cpu_rows *rows, kiln_slab slab, int array,
     }
 }
 
-// The vector at column `first`, rounded so that narrowing it loses nothing more.
-KILN_INLINE kiln_floats dither(const float *row, int first, kiln_dtype dtype, uint32_t key) {
+// The noise of two vectors' columns, from `first`. Each hash serves a pair of neighbours.
+KILN_INLINE void draw_noise(uint32_t key, int first, uint16_t *noise) {
+    uint32_t pairs[KILN_LANES];
+#pragma omp simd
+    for (int lane = 0; lane < KILN_LANES; lane++)
+        pairs[lane] = kiln_pair_noise(key, first / 2 + lane);
+    __builtin_memcpy(noise, pairs, sizeof pairs);
+}
+
+// A vector, rounded so that narrowing it loses nothing more.
+KILN_INLINE kiln_floats dither(const float *values, kiln_dtype dtype, const uint16_t *noise) {
+    const kiln_words bits = kiln_widen_halves(*(const kiln_halves *)noise);
     float rounded[KILN_LANES];
 #pragma omp simd
-    for (int lane = 0; lane < KILN_LANES; lane++) {
-        const uint32_t pair = kiln_pair_noise(key, first / 2 + (lane >> 1));
-        rounded[lane] = kiln_dither((row + first)[lane], dtype, lane & 1 ? pair >> 16 : pair);
-    }
+    for (int lane = 0; lane < KILN_LANES; lane++)
+        rounded[lane] = kiln_dither(values[lane], dtype, bits[lane]);
     return *(const kiln_floats *)rounded;
 }
 
@@ -54,12 +62,18 @@ KILN_INLINE void store_rows(const kiln_cpu_rows *rows, kiln_slab slab, int array
         const float *from = buffer->rows[row];
         char *to = address_of(rows, slab.first + row, array);
         const uint32_t key = dithers ? noise_key_of(rows, slab.first + row, array) : 0;
-        for (int i = 0; i < whole; i += KILN_LANES)
-            kiln_store_floats(to, dtype, i,
-                              dithers ? dither(from, i, dtype, key) : *(const kiln_floats *)(from + i));
-        if (rest > 0)
-            kiln_store_few(to + (int64_t)whole * size, dtype, rest,
-                           dithers ? dither(from, whole, dtype, key) : *(const kiln_floats *)(from + whole));
+        uint16_t noise[2 * KILN_LANES];
+        for (int i = 0; i < slab.dim; i += KILN_LANES) {
+            const int half = i & KILN_LANES;
+            if (dithers && half == 0)
+                draw_noise(key, i, noise);
+            const kiln_floats values =
+                dithers ? dither(from + i, dtype, noise + half) : *(const kiln_floats *)(from + i);
+            if (i < whole)
+                kiln_store_floats(to, dtype, i, values);
+            else
+                kiln_store_few(to + (int64_t)whole * size, dtype, rest, values);
+        }
     }
 }
 

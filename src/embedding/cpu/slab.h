@@ -40,18 +40,6 @@ typedef void kiln_slab_move(const kiln_cpu_rows *rows, kiln_slab slab, int array
 #define kiln_store_scalars KILN_ISA_NAME(kiln_store_scalars)
 kiln_slab_move kiln_load_elements, kiln_store_elements, kiln_load_scalars, kiln_store_scalars;
 
-// By halves, since a compiler may not reorder a running sum.
-KILN_INLINE float kiln_add_lanes(const float *lanes) {
-    typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
-    const four *quarters = (const four *)lanes;
-    four sum = quarters[0];
-    if (KILN_LANES >= 8)
-        sum += quarters[1];
-    if (KILN_LANES == 16)
-        sum += quarters[2] + quarters[3];
-    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
-}
-
 // A template's functions. <math.h> takes longer to parse than an update does to compile.
 float cbrtf(float), ceilf(float), exp2f(float), expf(float), expm1f(float), fabsf(float), floorf(float),
     log1pf(float), log2f(float), logf(float), sqrtf(float), tanhf(float), copysignf(float, float),
