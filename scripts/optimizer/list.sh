@@ -5,7 +5,7 @@
 set -euo pipefail
 shopt -s nullglob
 export LC_ALL=C
-folder=${1/#\~\//$HOME/}
+folder=${1/#\~\//${HOME-}/}
 
 refuse() {
     echo "$1"

@@ -3,7 +3,7 @@
 # Writes a starter template.
 set -euo pipefail
 export LC_ALL=C
-name=$1 folder=${2/#\~\//$HOME/}
+name=$1 folder=${2/#\~\//${HOME-}/}
 root=$(dirname "$0")/../..
 template=${folder%/}/$name.m4
 
