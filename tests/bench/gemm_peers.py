@@ -71,10 +71,7 @@ def agrees(result: torch.Tensor | list[torch.Tensor], reference: torch.Tensor) -
 def time_in_turns(runs: list[tuple[str, Run]], batches: int, eviction: torch.Tensor) -> dict[str, float]:
     """Each name's best median, by the method of timing.h: a cold L2, and a spin that hides the host."""
     times: list[list[float]] = [[] for _ in runs]
-    start, stop = (
-        torch.cuda.Event(enable_timing=True),
-        torch.cuda.Event(enable_timing=True),
-    )
+    start, stop = (torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True))
     for _ in range(RUNS):
         for (name, run), samples in zip(runs, times, strict=True):
             eviction.sum()
@@ -93,10 +90,7 @@ def time_in_turns(runs: list[tuple[str, Run]], batches: int, eviction: torch.Ten
 def compare(shape: Shape, eviction: torch.Tensor) -> list[float]:
     """Prints a row for each kind of sums, and returns the best peer's time over Kiln's."""
     batches, m, n, k = shape
-    (x, x_scale), (w, w_scale) = (
-        draw_operand(batches, m, k),
-        draw_operand(batches, n, k),
-    )
+    (x, x_scale), (w, w_scale) = (draw_operand(batches, m, k), draw_operand(batches, n, k))
     operands = [x, w, x_scale, w_scale]
     ratios = []
     for fast in (False, True):
@@ -118,13 +112,7 @@ def compare(shape: Shape, eviction: torch.Tensor) -> list[float]:
             f"{times[name]:10.1f}" if name in times else f"{'-':>10}" for name in ("Kiln", *PEERS, "unscaled")
         ]
         sums = "fast" if fast else "accurate"
-        print(
-            f"{','.join(map(str, shape)):20} {sums:8}",
-            *cells,
-            f"{ratios[-1]:5.2f}",
-            *notes,
-            flush=True,
-        )
+        print(f"{','.join(map(str, shape)):20} {sums:8}", *cells, f"{ratios[-1]:5.2f}", *notes, flush=True)
     return ratios
 
 
@@ -132,20 +120,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="'unscaled' is cuBLASLt with one scale per operand."
     )
-    parser.add_argument(
-        "sets",
-        nargs="*",
-        default=["batched"],
-        help=f"B,M,N,K or one of {', '.join(SHAPES)}",
-    )
+    parser.add_argument("sets", nargs="*", default=["batched"], help=f"B,M,N,K or one of {', '.join(SHAPES)}")
     options = parser.parse_args()
     eviction = torch.zeros(64 << 20, device="cuda")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times are in microseconds")
-    print(
-        f"{'B,M,N,K':20} {'sums':8}",
-        *(f"{name:>10}" for name in ("Kiln", *PEERS, "unscaled")),
-        "ratio",
-    )
+    print(f"{'B,M,N,K':20} {'sums':8}", *(f"{name:>10}" for name in ("Kiln", *PEERS, "unscaled")), "ratio")
     for name in options.sets:
         shapes = SHAPES.get(name) or [tuple(map(int, name.split(",")))]
         ratios = [ratio for shape in shapes for ratio in compare(shape, eviction)]

@@ -179,7 +179,8 @@ KILN_DEVICE void sum_accurately(Reader<T> &reader, int steps, typename T::Sums &
 template <class T>
 KILN_DEVICE void multiply_tiles(const Arguments &a, typename T::Shared &shared, int group) {
     const int lane = team_lane(), sharing = sharing_blocks(a);
-    Reader<T> reader = {shared, group, lane<sharing, sharing> 1 ? lane : cluster_rank()};
+    const uint32_t filler = sharing > 1 ? lane : cluster_rank();
+    Reader<T> reader = {shared, group, lane < sharing, filler};
     const Steps range(a);
     const int steps = range.end - range.begin;
     for_each_tile<T>(a, [&](Place, uint32_t parity) {

@@ -36,8 +36,23 @@ KILN_DEVICE void take_registers() {
 
 // ---- Clusters. A launch without them has clusters of one block.
 
+// CUDA's intrinsics for these three do not compile when older architectures are built too.
 KILN_DEVICE uint32_t cluster_rank() {
-    return __clusterRelativeBlockRank();
+    uint32_t rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank;
+}
+
+KILN_DEVICE uint32_t grid_cluster() {
+    uint32_t index;
+    asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+    return index;
+}
+
+KILN_DEVICE uint32_t grid_clusters() {
+    uint32_t count;
+    asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
+    return count;
 }
 
 // Publishes nothing by itself: a full release would wait for a fence across the whole GPU.

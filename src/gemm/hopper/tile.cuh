@@ -106,7 +106,7 @@ struct Steps {
 template <class T, class Visit>
 KILN_DEVICE void for_each_tile(const Arguments &a, Visit visit) {
     uint32_t parity = 0;
-    for (uint32_t job = __clusterIdx().x; job < a.jobs; job += __clusterGridDimInClusters().x, parity ^= 1) {
+    for (uint32_t job = grid_cluster(); job < a.jobs; job += grid_clusters(), parity ^= 1) {
         const uint32_t per_batch = a.jobs_m * a.jobs_n, per_band = a.band * a.jobs_n;
         const uint32_t in_batch = job % per_batch, in_band = in_batch % per_band;
         const uint32_t band_top = in_batch / per_band * a.band, height = min(a.band, a.jobs_m - band_top);
