@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-static const kiln_cluster_shape clusters[] = {{1, 1, 1}, {1, 2, 1}, {2, 1, 1}, {1, 1, 2},
+static const kiln_cluster_shape clusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2},
                                               {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}};
 _Static_assert(KILN_PORTABLE_TILES + KILN_HOPPER_MAX_TILES * KILN_COUNT_OF(clusters) <= KILN_GEMM_MAX_PLANS,
                "");
@@ -25,19 +25,21 @@ static const struct {
     float per_output_step, accurate_factor, per_stored_row; // the multipliers of one multiprocessor
     float per_step, per_tile;                               // one block's latency
     float block_bytes, l2_bytes, memory_bytes;              // moved in a microsecond
-    float per_split, per_split_block, per_split_output;
+    float per_last_output;                                  // Nothing hides the last tile's stores,
+    float per_split, per_split_block, per_split_output;     // or the exchange of partial sums.
 } hopper = {
-    .per_output_step = 1.61e-5f,
+    .per_output_step = 1.57e-5f,
     .accurate_factor = 1.1f,
-    .per_stored_row = 8.4e-3f,
+    .per_stored_row = 7.8e-3f,
     .per_step = 0.14f,
-    .per_tile = 0.46f,
-    .block_bytes = 125e3f,
-    .l2_bytes = 7.3e6f,
+    .per_tile = 0.65f,
+    .block_bytes = 123e3f,
+    .l2_bytes = 7.2e6f,
     .memory_bytes = 3.1e6f,
-    .per_split = 0.44f,
-    .per_split_block = 0.25f,
-    .per_split_output = 1.35e-4f,
+    .per_last_output = 2.6e-5f,
+    .per_split = 0.54f,
+    .per_split_block = 0.2f,
+    .per_split_output = 1.46e-4f,
 };
 
 static bool suits_hopper(const kiln_properties *gpu, const kiln_gemm *gemm) {
@@ -105,7 +107,7 @@ static float hopper_time(const kiln_properties *gpu, const kiln_gemm *gemm, cons
     const float overlapped = sqrtf(sqrtf(fourth_power(arithmetic) + fourth_power(latency) +
                                          fourth_power(intake) + fourth_power(l2) + fourth_power(memory)));
     if (cluster.k == 1)
-        return overlapped;
+        return overlapped + hopper.per_last_output * x_rows * (float)tile->n;
     return overlapped + hopper.per_split + hopper.per_split_block * (float)(cluster.k - 1) +
            hopper.per_split_output * x_rows * (float)tile->n;
 }

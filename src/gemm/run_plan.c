@@ -40,11 +40,11 @@ static kiln_status run_on_hopper(const kiln_device *device, const kiln_gemm *gem
     const int cluster_blocks = kiln_cluster_blocks(plan.cluster);
     const int64_t clusters =
         kiln_min(a.jobs, device->properties.resident_clusters[cluster_blocks] * tile->resident_blocks);
-    // A row of x is also done with at once if all its readers run together. Dropping it saved 3 to 9% on an
-    // H100, but cost 3% where w was dropped as well.
-    const bool x_readers_coincide = a.jobs == clusters || 4 * (int64_t)a.band * a.jobs_n <= clusters;
     a.w.read_once = a.jobs_m == 1;
-    a.x.read_once = a.jobs_n == 1 || (x_readers_coincide && !a.w.read_once);
+    // A row of x is also done with at once if all its readers run together. Dropping it saved 3 to 13% on an
+    // H100, except over several waves that drop w as well.
+    const bool band_is_small = 4 * (int64_t)a.band * a.jobs_n <= clusters;
+    a.x.read_once = a.jobs_n == 1 || a.jobs == clusters || (band_is_small && !a.w.read_once);
     KILN_TRY(map_operand(device, gemm, gemm->x, gemm->m, tile->m, plan.cluster.n, &a.x));
     KILN_TRY(map_operand(device, gemm, gemm->w, gemm->n, tile->n, plan.cluster.m, &a.w));
     if (a.y_is_aligned && plan.cluster.k == 1)

@@ -34,7 +34,7 @@ SHAPES: dict[str, list[Shape]] = {
     },
 }
 PEERS = ("grouped_mm", "scaled_mm", "cuBLASLt")
-RUNS, SPIN_CYCLES, SPIN_CYCLES_PER_LAUNCH = 7, 800_000, 60_000
+RUNS_PER_TURN, SPIN_CYCLES, SPIN_CYCLES_PER_LAUNCH = 3, 800_000, 60_000
 
 
 def draw_operand(batches: int, rows: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -68,21 +68,28 @@ def agrees(result: torch.Tensor | list[torch.Tensor], reference: torch.Tensor) -
     return bool((stacked - reference).abs().max() <= 0.02 * reference.abs().max())
 
 
+def time_once(run: Run, launches: int, eviction: torch.Tensor) -> float:
+    """By the method of timing.h: a cold L2, and a spin that hides the host."""
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    eviction.sum()
+    torch.cuda._sleep(SPIN_CYCLES + SPIN_CYCLES_PER_LAUNCH * (launches - 1))
+    start.record()
+    run()
+    stop.record()
+    stop.synchronize()
+    return 1e3 * float(start.elapsed_time(stop))
+
+
 def time_in_turns(runs: list[tuple[str, Run]], batches: int, eviction: torch.Tensor) -> dict[str, float]:
-    """Each name's best median, by the method of timing.h: a cold L2, and a spin that hides the host."""
+    """Each name's best median. The card slows as it heats, so the turns go there and back."""
     times: list[list[float]] = [[] for _ in runs]
-    start, stop = (torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True))
-    for _ in range(RUNS):
-        for (name, run), samples in zip(runs, times, strict=True):
-            eviction.sum()
-            torch.cuda._sleep(SPIN_CYCLES + SPIN_CYCLES_PER_LAUNCH * batches * (name == "scaled_mm"))
-            start.record()
-            run()
-            stop.record()
-            stop.synchronize()
-            samples.append(1e3 * start.elapsed_time(stop))
+    turns = list(zip(runs, times, strict=True))
+    for (name, run), samples in turns + turns[::-1]:
+        launches = batches if name == "scaled_mm" else 1
+        time_once(run, launches, eviction)  # Its code is then in the instruction cache.
+        samples += [time_once(run, launches, eviction) for _ in range(RUNS_PER_TURN)]
     best: dict[str, float] = {}
-    for (name, _), samples in zip(runs, times, strict=True):
+    for (name, _), samples in turns:
         best[name] = min(statistics.median(samples), best.get(name, float("inf")))
     return best
 
