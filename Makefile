@@ -29,6 +29,7 @@ include $(FAMILIES:%=scripts/make/families/%.mk)
 include scripts/make/library.mk
 include scripts/make/tests.mk
 include $(if $(filter src/embedding/%,$(HOST_SOURCES)),scripts/make/demo.mk)
+include scripts/make/fuzz.mk
 include scripts/make/python.mk
 include scripts/make/lint.mk
 include scripts/make/install.mk

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh [hip] [lint] [test] [python]
+# Usage: setup.sh [hip] [lint] [test] [fuzz] [python]
 # Installs, on Debian or Ubuntu, what is missing to build Kiln and to do the jobs named. It leaves the CUDA
 # toolkit to you.
 set -euo pipefail
@@ -32,8 +32,12 @@ for job in "$@"; do
     test)
         need cmake cmake
         need pkg-config pkg-config ;;
+    fuzz)
+        need clang clang
+        need_package libclang-rt-dev
+        need_package libomp-dev ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv python3-dev) ;;
-    *) echo "Usage: $0 [hip] [lint] [test] [python]" >&2 && exit 2 ;;
+    *) echo "Usage: $0 [hip] [lint] [test] [fuzz] [python]" >&2 && exit 2 ;;
     esac
 done
 
