@@ -45,6 +45,11 @@ typedef struct {
     void (*destroy_event)(int index, kiln_event event);
     kiln_status (*record_event)(int index, kiln_event event, kiln_stream stream);
     kiln_status (*await_event)(int index, kiln_event event, kiln_stream stream);
+    kiln_status (*capture_of)(int index, kiln_stream stream,
+                              uint64_t *capture); // 0 unless it is being captured
+    // While capturing: each replay records or awaits the event as a call outside the graph would.
+    kiln_status (*record_on_replay)(int index, kiln_event event, kiln_stream stream);
+    kiln_status (*await_on_replay)(int index, kiln_event event, kiln_stream stream);
     kiln_status (*launch)(int index, const void *kernel, const kiln_grid *grid, const void *arguments,
                           kiln_stream stream);
 } kiln_runtime;

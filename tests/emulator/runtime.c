@@ -95,6 +95,11 @@ static kiln_status pass_event(int index, kiln_event event, kiln_stream stream) {
     return event ? KILN_OK : kiln_fail(KILN_DEVICE_ERROR, "cannot use a null event");
 }
 
+static kiln_status capture_of(int index, kiln_stream stream, uint64_t *capture) {
+    *capture = 0;
+    return KILN_OK;
+}
+
 static kiln_status launch(int index, const void *kernel, const kiln_grid *grid, const void *arguments,
                           kiln_stream stream) {
     if (grid->threads < 1 || grid->threads > EMULATOR_MAX_THREADS ||
@@ -118,6 +123,7 @@ static __attribute__((constructor)) void fill_table(void) {
     runtime.create_event = create_event;
     runtime.destroy_event = destroy_event;
     runtime.record_event = runtime.await_event = pass_event;
+    runtime.capture_of = capture_of;
     runtime.launch = launch;
 }
 

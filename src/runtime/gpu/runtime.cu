@@ -47,6 +47,13 @@ kiln_status count_clusters(const void *kernel, kiln_properties *properties) {
     return KILN_OK;
 }
 
+// HIP 5 has no events that reach out of a graph.
+kiln_status record_on_replay(int index, kiln_event event, kiln_stream stream) {
+    return kiln_fail(KILN_INVALID_ARGUMENT, "calls on cached tables cannot be captured on an AMD GPU");
+}
+
+constexpr auto await_on_replay = record_on_replay;
+
 using PointerAttributes = hipPointerAttribute_t;
 
 #else
@@ -120,6 +127,19 @@ kiln_status count_clusters(const void *kernel, kiln_properties *properties) {
         error = cudaOccupancyMaxActiveClusters(&properties->resident_clusters[size], kernel, &config);
     }
     return status_of(error, "count the GPU's clusters");
+}
+
+kiln_status record_on_replay(int index, kiln_event event, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(
+        cudaEventRecordWithFlags(cudaEvent_t(event), NativeStream(stream), cudaEventRecordExternal),
+        "capture an event");
+}
+
+kiln_status await_on_replay(int index, kiln_event event, kiln_stream stream) {
+    const OnDevice current(index);
+    return status_of(cudaStreamWaitEvent(NativeStream(stream), cudaEvent_t(event), cudaEventWaitExternal),
+                     "capture a wait for an event");
 }
 
 using PointerAttributes = cudaPointerAttributes;
@@ -225,6 +245,15 @@ kiln_status await_event(int index, kiln_event event, kiln_stream stream) {
     return status_of(GPU(StreamWaitEvent)(NativeStream(stream), NativeEvent(event), 0), "wait for an event");
 }
 
+kiln_status capture_of(int index, kiln_stream stream, uint64_t *capture) {
+    const OnDevice current(index);
+    GPU(StreamCaptureStatus) status = GPU(StreamCaptureStatusNone);
+    unsigned long long id = 0;
+    KILN_TRY(status_of(GPU(StreamGetCaptureInfo)(NativeStream(stream), &status, &id), "ask about a capture"));
+    *capture = status == GPU(StreamCaptureStatusNone) ? 0 : id + 1;
+    return KILN_OK;
+}
+
 kiln_status launch(int index, const void *kernel, const kiln_grid *grid, const void *arguments,
                    kiln_stream stream) {
     const OnDevice current(index);
@@ -235,9 +264,9 @@ kiln_status launch(int index, const void *kernel, const kiln_grid *grid, const v
 } // namespace
 
 const kiln_runtime *kiln_gpu_runtime() {
-    static const kiln_runtime runtime = {count,         describe,       allocate,     release,
-                                         can_reach,     copy,           fill,         synchronize,
-                                         create_stream, destroy_stream, create_event, destroy_event,
-                                         record_event,  await_event,    launch};
+    static const kiln_runtime runtime = {
+        count,        describe,    allocate,      release,          can_reach,       copy,
+        fill,         synchronize, create_stream, destroy_stream,   create_event,    destroy_event,
+        record_event, await_event, capture_of,    record_on_replay, await_on_replay, launch};
     return &runtime;
 }
