@@ -24,8 +24,10 @@
 #    define KILN_FIRST_BIT __builtin_ffsll
 #endif
 
+// Does nothing without a log.
 KILN_SCALAR void kiln_report_id(kiln_fault_log faults, int64_t position, int64_t id) {
-    KILN_FAULT(faults, KILN_FAULT_ID, position, id);
+    if (faults.tallies)
+        KILN_FAULT(faults, KILN_FAULT_ID, position, id);
 }
 
 KILN_SCALAR void kiln_add_atomically(int32_t *total, int32_t amount) {

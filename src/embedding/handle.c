@@ -1,4 +1,5 @@
 // Creates a handle, and puts its description of the tables on the device.
+#include "cache/training/hooks.h"
 #include "embedding/backend.h"
 #include "embedding/registry.h"
 
@@ -79,6 +80,7 @@ static kiln_status build(kiln_embedding *e, const kiln_embedding_config *config)
     e->backend = e->device->kind == KILN_CPU ? &kiln_cpu_embedding : KILN_IF_GPU(&kiln_gpu_embedding);
     KILN_TRY(kiln_require_optimizer_code(config->optimizer, e->device));
     KILN_TRY(kiln_describe_tables(e, config));
+    KILN_TRY(kiln_cache_create(e, config));
     KILN_TRY(kiln_fault_log_create(e->device, &e->faults));
     return upload_block(e, config);
 }
@@ -103,6 +105,7 @@ kiln_status kiln_embedding_create(kiln_device *device, const kiln_embedding_conf
 void kiln_embedding_destroy(kiln_embedding *e) {
     if (!e)
         return;
+    kiln_cache_destroy(e);
     kiln_fault_log_destroy(e->device, e->faults);
     kiln_release(e->device, KILN_DEVICE_MEMORY, e->block);
     free(e->host_tables);

@@ -5,7 +5,7 @@
 #include "embedding/step.h"
 #include "runtime/device.h"
 
-// The memory of one array of one table.
+// The memory of one array of one table, or of the cache, whose `table` is -1.
 typedef struct {
     uintptr_t begin, end;
     int table, array;
@@ -38,11 +38,23 @@ struct kiln_embedding {
     kiln_feature_map list_map; // one feature per table
     kiln_settings *settings;
     kiln_fault_log faults;
+
+    struct kiln_cache *cache; // NULL unless the device is a GPU and a table is cached
 };
 
 // Refuses an array that overlaps the weights or state of any table.
 KILN_EXTERN kiln_status kiln_require_outside_tables(const kiln_embedding *embedding, const char *name,
                                                     kiln_array array);
+
+// Counts the cache's memory among that of the tables.
+KILN_EXTERN kiln_status kiln_claim_cache_memory(kiln_embedding *embedding, kiln_array memory);
+
+static inline int kiln_feature_count(const kiln_embedding_config *config) {
+    return config->feature_tables || config->feature_count ? config->feature_count : config->table_count;
+}
+
+// Checks the numbers of tables and features, and the tables' shapes and type.
+KILN_EXTERN kiln_status kiln_require_table_shapes(const kiln_embedding_config *config);
 
 // Checks the config against the device, and fills in the handle's host side.
 KILN_EXTERN kiln_status kiln_describe_tables(kiln_embedding *embedding, const kiln_embedding_config *config);

@@ -109,7 +109,7 @@ static uint64_t bits_of(kiln_dtype dtype, double value) {
 }
 
 kiln_status kiln_embedding_reset_state(kiln_embedding *e, kiln_stream stream) {
-    KILN_REQUIRE(e, "embedding is null");
+    KILN_TRY(kiln_embedding_flush(e, stream));
     for (int k = 0; e->optimizer && k < e->optimizer->state_count; k++) {
         const kiln_state *state = &e->optimizer->states[k];
         double initial = state->initial;

@@ -12,7 +12,9 @@ typedef struct {
 
 static array_name name_of(const kiln_embedding *e, int table, int array) {
     array_name name;
-    if (array == 0)
+    if (table < 0)
+        snprintf(name.text, sizeof name.text, "cache.memory");
+    else if (array == 0)
         snprintf(name.text, sizeof name.text, "tables[%d].weights", table);
     else
         snprintf(name.text, sizeof name.text, "tables[%d].state[%d] (%s)", table, array - 1,
@@ -46,11 +48,6 @@ static int greatest_common_divisor(int a, int b) {
 }
 
 static kiln_status add_table(kiln_embedding *e, int index, const kiln_table *table) {
-    KILN_REQUIRE(table->rows >= 0 && table->rows <= KILN_MAX_ROWS,
-                 "tables[%d].rows is %" PRId64 "; the range is 0 to %" PRId64, index, table->rows,
-                 KILN_MAX_ROWS);
-    KILN_REQUIRE(table->dim >= 1 && table->dim <= KILN_MAX_DIM, "tables[%d].dim is %d; the range is 1 to %d",
-                 index, table->dim, KILN_MAX_DIM);
     KILN_REQUIRE(e->pooling != KILN_UNPOOLED || index == 0 || table->dim == e->widest,
                  "tables[%d].dim is %d, but without pooling it must be %d, like the others", index,
                  table->dim, e->widest);
@@ -108,6 +105,14 @@ kiln_status kiln_require_outside_tables(const kiln_embedding *e, const char *nam
     return KILN_OK;
 }
 
+kiln_status kiln_claim_cache_memory(kiln_embedding *e, kiln_array memory) {
+    KILN_TRY(kiln_require_array(e->device, "cache.memory", memory, KILN_TYPE(KILN_U8), 0));
+    KILN_TRY(kiln_require_outside_tables(e, "cache.memory", memory));
+    e->extents[e->extent_count++] =
+        (kiln_extent){(uintptr_t)memory.data, (uintptr_t)memory.data + memory.count, -1};
+    return require_separate_tables(e);
+}
+
 static kiln_status add_feature(kiln_embedding *e, int index, int table) {
     KILN_REQUIRE(table >= 0 && table < e->table_count, "feature_tables[%d] is %d, but there are %d tables",
                  index, table, e->table_count);
@@ -119,9 +124,8 @@ static kiln_status add_feature(kiln_embedding *e, int index, int table) {
     return KILN_OK;
 }
 
-kiln_status kiln_describe_tables(kiln_embedding *e, const kiln_embedding_config *config) {
-    const int tables = config->table_count;
-    const int features = config->feature_tables || config->feature_count ? config->feature_count : tables;
+kiln_status kiln_require_table_shapes(const kiln_embedding_config *config) {
+    const int tables = config->table_count, features = kiln_feature_count(config);
     KILN_REQUIRE(tables >= 1 && tables <= KILN_MAX_FEATURES, "table_count is %d; the range is 1 to %d",
                  tables, KILN_MAX_FEATURES);
     KILN_REQUIRE(features >= 1 && features <= KILN_MAX_FEATURES, "feature_count is %d; the range is 1 to %d",
@@ -129,9 +133,22 @@ kiln_status kiln_describe_tables(kiln_embedding *e, const kiln_embedding_config 
     KILN_REQUIRE(config->feature_tables || features == tables,
                  "feature_tables is null, but there are %d features for %d tables", features, tables);
     KILN_REQUIRE(config->tables, "tables is null");
+    for (int index = 0; index < tables; index++) {
+        const kiln_table *table = &config->tables[index];
+        KILN_REQUIRE(table->rows >= 0 && table->rows <= KILN_MAX_ROWS,
+                     "tables[%d].rows is %" PRId64 "; the range is 0 to %" PRId64, index, table->rows,
+                     KILN_MAX_ROWS);
+        KILN_REQUIRE(table->dim >= 1 && table->dim <= KILN_MAX_DIM,
+                     "tables[%d].dim is %d; the range is 1 to %d", index, table->dim, KILN_MAX_DIM);
+    }
+    return kiln_require_type("tables[0].weights", config->tables[0].weights.dtype, KILN_REAL_TYPES);
+}
+
+kiln_status kiln_describe_tables(kiln_embedding *e, const kiln_embedding_config *config) {
+    const int tables = config->table_count, features = kiln_feature_count(config);
+    KILN_TRY(kiln_require_table_shapes(config));
     KILN_REQUIRE((unsigned)config->pooling <= KILN_UNPOOLED, "pooling is %d, not a kind of pooling",
                  config->pooling);
-    KILN_TRY(kiln_require_type("tables[0].weights", config->tables[0].weights.dtype, KILN_REAL_TYPES));
 
     e->optimizer = config->optimizer;
     e->dtype = config->tables[0].weights.dtype;
@@ -140,7 +157,7 @@ kiln_status kiln_describe_tables(kiln_embedding *e, const kiln_embedding_config 
     e->map.count = features;
     e->host_tables = calloc(tables, sizeof *e->host_tables);
     e->host_features = calloc(features, sizeof *e->host_features);
-    e->extents = calloc((size_t)tables * KILN_MAX_ARRAYS, sizeof *e->extents);
+    e->extents = calloc((size_t)tables * KILN_MAX_ARRAYS + 1, sizeof *e->extents);
     if (!e->host_tables || !e->host_features || !e->extents)
         return kiln_fail(KILN_OUT_OF_MEMORY, "no host memory to describe %d tables", tables);
 

@@ -1,4 +1,5 @@
 $(eval $(call add_folder,embedding))
+$(eval $(call add_folder,cache/training))
 include scripts/make/optimizers.mk
 HOST_SOURCES += $(if $(filter none,$(GPU)),,$(wildcard src/embedding/gpu/*.c))
 

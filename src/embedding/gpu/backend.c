@@ -1,4 +1,5 @@
 // The GPU back end's host side: lays out workspaces and chooses how to split the work.
+#include "cache/training/hooks.h"
 #include "embedding/gpu/forward.h"
 #include "embedding/optimizer_code.h"
 
@@ -87,13 +88,20 @@ kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_bac
         .list = job->list,
         .dense = job->dense,
     };
-    return job->unplanned ? make_plan(e, job->unplanned, &job->plan, job->stream) : KILN_OK;
+    if (job->unplanned)
+        KILN_TRY(make_plan(e, job->unplanned, &job->plan, job->stream));
+    if (!e->cache || job->destination != KILN_TO_OPTIMIZER)
+        return KILN_OK;
+    args->slots = args->plan.per_pair;
+    return kiln_cache_begin_update(job->embedding, &args->plan, job->plan.ids, job->stream);
 }
 
 static kiln_status backward(const kiln_backward_job *job) {
     const kiln_embedding *e = job->embedding;
-    return job->destination == KILN_TO_OPTIMIZER ? e->optimizer->code->gpu[e->dtype](job)
-                                                 : kiln_gpu_gradient(job);
+    if (job->destination != KILN_TO_OPTIMIZER)
+        return kiln_gpu_gradient(job);
+    KILN_TRY(e->optimizer->code->gpu[e->dtype](job));
+    return kiln_cache_end_use(job->embedding, job->stream);
 }
 
 // ---- Forward

@@ -1,0 +1,109 @@
+// Reserves a way for each missing row of a batch, whose hits have been stamped.
+//
+// Nothing is sorted. Every copy of a key tries its set's ways in the same order, the least valuable first, so
+// they all end at the way that the first of them takes.
+#include "cache/keys.h"
+#include "cache/training/gpu/pools.cuh"
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t UNAVAILABLE = UINT32_MAX;
+
+struct Reservation {
+    int way; // or -1
+    bool is_new;
+};
+
+KILN_DEVICE uint32_t worth_of_way(const kiln_fetch_args &a, const uint32_t *uses, uint32_t index,
+                                  uint32_t key, uint32_t now) {
+    const uint32_t resident = a.cache.keys[index], age = now - a.cache.used_at[index];
+    if (resident == KILN_NO_KEY)
+        return 0;
+    if (age <= a.in_use)
+        return UNAVAILABLE;
+    if (!uses)
+        return max(~age, 1u);
+    return uses[resident] <= uses[key] ? uses[resident] + 1 : UNAVAILABLE;
+}
+
+KILN_DEVICE uint32_t team_min(uint32_t value) {
+#pragma unroll
+    for (int mask = TEAM / 2; mask > 0; mask /= 2)
+        value = min(value, shuffle_xor(value, mask));
+    return value;
+}
+
+// The team works for one key, with a lane for each way.
+KILN_DEVICE Reservation reserve_way(const kiln_fetch_args &a, int pool, uint32_t set, uint32_t key,
+                                    uint32_t now) {
+    const uint32_t index = set * WAYS + team_lane();
+    uint32_t incoming = a.cache.incoming[index];
+    uint32_t worth = worth_of_way(a, a.cache.pools[pool].uses, index, key, now);
+    for (;;) {
+        if (const uint32_t own = ballot(incoming == key))
+            return {(int)__ffs((int)own) - 1, false};
+        worth = incoming == KILN_NO_KEY ? worth : UNAVAILABLE;
+        const uint32_t least = team_min(worth);
+        if (least == UNAVAILABLE)
+            return {-1, false};
+        const int way = (int)__ffs((int)ballot(worth == least)) - 1;
+        if (team_lane() == way)
+            incoming = atomicCAS(&a.cache.incoming[index], KILN_NO_KEY, key);
+        if (shuffle(incoming, way) == KILN_NO_KEY)
+            return {way, true};
+    }
+}
+
+// Takes one atomic for each pool that the team has met, rather than one for each row.
+KILN_DEVICE void list_swaps(const kiln_cache_view &cache, const Place &place, bool is_new) {
+    while (const uint32_t waiting = ballot(is_new)) {
+        const int leader = (int)__ffs((int)waiting) - 1, pool = shuffle(place.pool, leader);
+        const uint32_t peers = ballot(is_new && place.pool == pool);
+        uint32_t first = 0;
+        if (team_lane() == leader)
+            first = atomicAdd(&cache.swap_counts[pool], (uint32_t)__popc(peers));
+        const uint32_t nth = shuffle(first, leader) + __popc(peers & ((1u << team_lane()) - 1));
+        if (peers >> team_lane() & 1) {
+            cache.swaps[cache.pools[pool].first_set * WAYS + nth] = place.index();
+            is_new = false;
+        }
+    }
+}
+
+KILN_KERNEL(KILN_CACHE_THREADS, 4) reserve(KILN_ARGUMENTS(kiln_fetch_args) a) {
+    const kiln_cache_view &cache = a.cache;
+    const int64_t count = a.batch.ids.count;
+    const uint32_t now = cache.status->clock;
+    kiln_cursor cursor = {};
+    uint32_t left_out = 0;
+    for (int64_t i = grid_thread(); i - team_lane() < count; i += grid_threads()) {
+        const bool may_miss = i < count && (!a.slots || a.slots[i] < 0);
+        Place place(cache,
+                    may_miss ? kiln_batch_key(&a.batch, &cursor, i, kiln_integer_at(a.batch.ids, i)) : -1);
+        if (!a.slots)
+            place.look_up(cache);
+        bool is_new = false;
+        for (uint32_t misses = ballot(place.is_miss()); misses; misses &= misses - 1) {
+            const int owner = (int)__ffs((int)misses) - 1;
+            const Reservation reservation = reserve_way(
+                a, shuffle(place.pool, owner), shuffle(place.set, owner), shuffle(place.key, owner), now);
+            left_out += reservation.way < 0;
+            if (team_lane() == owner) {
+                place.way = reservation.way;
+                is_new = reservation.is_new;
+            }
+        }
+        list_swaps(cache, place, is_new);
+        if (a.slots && place.way >= 0)
+            a.slots[i] = place.slot(cache);
+    }
+    tally(&cache.status->statistics.left_out, left_out);
+}
+
+} // namespace
+} // namespace kiln
+
+const void *kiln_reserve_kernel() {
+    return reinterpret_cast<const void *>(kiln::reserve);
+}

@@ -1,0 +1,80 @@
+// An embedding's cache as its kernels see it.
+//
+// Rows enter in three steps. A *fetch* reserves a way for each missing row of a batch. *Staging* writes the
+// victims' changes back, and copies the newcomers to a buffer on the device. A *commit* makes the swaps.
+//
+// Only a commit changes what training sees, so only it needs to take turns with training; the first two steps
+// run beside any call. Updates stamp what they change with the clock, and a commit redoes each copy that one
+// of them may have overtaken. No result therefore depends on a prefetch having guessed right.
+#pragma once
+
+#include "cache/kernels.h"
+#include "embedding/gpu/plan.h"
+
+// Tables of one width share a pool of sets, for as long as their keys fit 32 bits. A pooled key has the
+// pool's number above those bits.
+typedef struct {
+    uint32_t first_set, sets;
+    uint32_t staging_rows;
+    int first_member, end_member;
+    kiln_storage rows, staging;
+    uint32_t *uses; // by key; NULL under LRU
+} kiln_pool;
+
+typedef struct {
+    uint32_t first_key;
+    int32_t table;
+} kiln_member;
+
+typedef struct {
+    uint32_t clock; // Counts commits. It wraps around, and is never 0.
+    uint32_t finished_blocks;
+    bool fetched, staged; // since the last commit
+    kiln_cache_statistics statistics;
+} kiln_cache_status;
+
+#define KILN_NO_KEY UINT32_MAX
+
+typedef struct {
+    kiln_cache_status *status;
+    const kiln_table_view *tables;
+    const kiln_pool *pools;
+    int pool_count;
+    const kiln_member *members; // by pool, then key
+    uint32_t *swap_counts;      // by pool
+    // By way.
+    uint32_t *keys;
+    uint32_t *incoming;   // the key that has reserved it
+    uint32_t *used_at;    // the clock of the last fetch that wanted it,
+    uint32_t *changed_at; // and of the last update, or 0 if the table has the same row
+    uint32_t *swaps;      // Each pool's part lists its reserved ways.
+    // By set: the clock of the last update of a row that belongs to it but was not in it.
+    uint32_t *bypassed_at;
+} kiln_cache_view;
+
+typedef struct {
+    kiln_cache_view cache;
+    kiln_keys_job batch; // gives pooled keys
+    int32_t *slots;      // NULL for a prefetch
+    bool fetching;
+    uint32_t in_use; // How many earlier fetches' rows must stay.
+} kiln_fetch_args;
+
+typedef struct {
+    kiln_cache_view cache;
+    kiln_gpu_plan plan;
+    const int64_t *table_starts; // pooled keys, or -1
+    int table_count;
+} kiln_mark_args;
+
+enum { KILN_CACHE_THREADS = 256 };
+
+// These take kiln_fetch_args,
+KILN_EXTERN const void *kiln_find_ids_kernel(void);
+KILN_EXTERN const void *kiln_reserve_kernel(void);
+// this kiln_mark_args,
+KILN_EXTERN const void *kiln_mark_pairs_kernel(void);
+// and these kiln_cache_view.
+KILN_EXTERN const void *kiln_stage_kernel(void);
+KILN_EXTERN const void *kiln_commit_kernel(void);
+KILN_EXTERN const void *kiln_write_back_kernel(void);
