@@ -19,6 +19,8 @@ endef
 $(eval $(call program,check,$(addprefix tests/harness/,runner.c buffers.c npz.c) $(TEST_SOURCES)))
 # A family's benchmark is made of tests/bench/FAMILY*.c.
 BENCHMARKS := $(foreach family,primitives $(FAMILIES),$(if $(wildcard tests/bench/$(family)*.c),$(family)))
+# The cache's trains tables too.
+BENCHMARKS := $(filter-out $(if $(filter embedding,$(FAMILIES)),,cache),$(BENCHMARKS))
 $(foreach family,$(BENCHMARKS),$(eval $(call program,bench_$(family), \
     tests/bench/timing.c $(wildcard tests/bench/$(family)*.c) $(BENCH_SOURCES_$(family)))))
 

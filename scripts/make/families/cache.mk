@@ -14,3 +14,5 @@ cache_kernels = $(eval $(call cache_file,$1,$2,cu,GPU_SOURCES))$(eval $(call cac
 
 $(foreach name,$(cache_names_with_ids),$(foreach bits,32 64,$(call cache_kernels,$(name),$(bits))))
 $(foreach name,$(filter-out $(cache_names_with_ids),$(cache_names)),$(call cache_kernels,$(name)))
+
+BENCH_SOURCES_cache := tests/bench/embedding_workloads.c
