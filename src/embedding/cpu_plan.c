@@ -24,7 +24,7 @@ static kiln_cpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
     plan.first_use = kiln_arena_take(arena, e->table_count + 1, sizeof(uint32_t));
     plan.use_count = kiln_arena_take(arena, e->table_count, sizeof(uint32_t));
     plan.uses = kiln_arena_take(arena, shape->ids + KILN_MOST_AHEAD, sizeof(kiln_use));
-    plan.spare = kiln_arena_take(arena, shape->ids + KILN_MOST_AHEAD, sizeof(kiln_use));
+    plan.spare = kiln_arena_take(arena, shape->ids, sizeof(kiln_use));
     if (shape->scaled) {
         plan.factors = kiln_arena_take(arena, shape->ids, sizeof(float));
         plan.terms = kiln_arena_take(arena, shape->ids, sizeof(kiln_term));

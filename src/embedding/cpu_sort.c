@@ -26,14 +26,34 @@ static void sort_by_insertion(kiln_use *uses, int64_t count) {
     }
 }
 
-static void counts_to_places(const kiln_team *team, uint32_t digits) {
+KILN_INLINE void counts_to_places(uint32_t (*counts)[KILN_DIGITS], int members, uint32_t digits) {
     uint32_t place = 0;
     for (uint32_t digit = 0; digit < digits; digit++) {
-        for (int member = 0; member < team->size; member++) {
-            const uint32_t count = team->counts[member][digit];
-            team->counts[member][digit] = place;
+        for (int member = 0; member < members; member++) {
+            const uint32_t count = counts[member][digit];
+            counts[member][digit] = place;
             place += count;
         }
+    }
+}
+
+static void count_digits(const kiln_use *from, kiln_stretch mine, int shift, uint32_t mask,
+                         uint32_t *counts) {
+    memset(counts, 0, (mask + 1) * sizeof *counts);
+#pragma GCC unroll 4
+    for (int64_t i = mine.begin; i < mine.end; i++)
+        counts[from[i].row >> shift & mask]++;
+}
+
+static void move_uses(const kiln_use *from, kiln_stretch mine, int shift, uint32_t mask, uint32_t *places,
+                      kiln_use *to) {
+#pragma GCC unroll 4
+    for (int64_t i = mine.begin; i < mine.end; i++) {
+        const kiln_use use = from[i];
+        kiln_use *place = to + places[use.row >> shift & mask]++;
+        *place = use;
+        // Too many streams for the hardware to follow: 1.5 against 2.7 ns a use for 4M uses on Zen 5.
+        kiln_prefetch_line((uintptr_t)place + KILN_LINE_BYTES);
     }
 }
 
@@ -46,25 +66,17 @@ void kiln_sort_uses(const kiln_use_sort *sort, const kiln_team *team) {
     }
     const kiln_stretch mine = kiln_stretch_of(team, sort->count);
     const uint32_t mask = (1u << sort->digit_bits) - 1;
-    uint32_t *counts = team->counts[team->member];
     const kiln_use *from = sort->input;
     for (int pass = 0; pass < sort->passes; pass++) {
         kiln_use *to = from == sort->sorted ? sort->spare : sort->sorted;
-        const int shift = pass * sort->digit_bits;
-        memset(counts, 0, (mask + 1) * sizeof *counts);
-        for (int64_t i = mine.begin; i < mine.end; i++)
-            counts[from[i].row >> shift & mask]++;
+        count_digits(from, mine, pass * sort->digit_bits, mask, team->counts[team->member]);
         kiln_team_wait(team);
-        if (team->member == 0)
-            counts_to_places(team, mask + 1);
+        if (team->size == 1) // The constant spares small tables the inner loop.
+            counts_to_places(team->counts, 1, mask + 1);
+        else if (team->member == 0)
+            counts_to_places(team->counts, team->size, mask + 1);
         kiln_team_wait(team);
-        for (int64_t i = mine.begin; i < mine.end; i++) {
-            const kiln_use use = from[i];
-            kiln_use *place = to + counts[use.row >> shift & mask]++;
-            *place = use;
-            // Too many streams for the hardware to follow: 1.2 against 2.9 ns a use for 4M uses on Zen 5.
-            __builtin_prefetch(place + 8);
-        }
+        move_uses(from, mine, pass * sort->digit_bits, mask, team->counts[team->member], to);
         kiln_team_wait(team);
         from = to;
     }

@@ -11,32 +11,12 @@
 // These may sit at any element-aligned address.
 typedef float kiln_floats __attribute__((vector_size(4 * KILN_LANES), aligned(4), may_alias));
 typedef uint32_t kiln_words __attribute__((vector_size(4 * KILN_LANES), aligned(4), may_alias));
+typedef int32_t kiln_ints __attribute__((vector_size(4 * KILN_LANES), aligned(4), may_alias));
 typedef uint16_t kiln_halves __attribute__((vector_size(2 * KILN_LANES), aligned(2), may_alias));
 
-KILN_INLINE kiln_floats kiln_widen_f16(kiln_halves halves) {
-#if KILN_LANES == 16
-    return _mm512_cvtph_ps((__m256i)halves);
-#elif KILN_LANES == 8
-    return _mm256_cvtph_ps((__m128i)halves);
-#else
-    kiln_floats floats = {0};
-    for (int lane = 0; lane < KILN_LANES; lane++)
-        floats[lane] = kiln_f16_to_float(halves[lane]);
-    return floats;
-#endif
-}
-
-KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
-#if KILN_LANES == 16
-    return (kiln_halves)_mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
-#elif KILN_LANES == 8
-    return (kiln_halves)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
-#else
-    kiln_halves halves = {0};
-    for (int lane = 0; lane < KILN_LANES; lane++)
-        halves[lane] = kiln_float_to_f16(floats[lane]);
-    return halves;
-#endif
+// `chosen` is the result of a comparison.
+KILN_INLINE kiln_ints kiln_pick(kiln_ints chosen, kiln_ints if_chosen, kiln_ints otherwise) {
+    return (chosen & if_chosen) | (~chosen & otherwise);
 }
 
 // gcc 12 makes four instructions of the generic conversion.
@@ -47,6 +27,38 @@ KILN_INLINE kiln_words kiln_widen_halves(kiln_halves halves) {
     return (kiln_words)_mm256_cvtepu16_epi32((__m128i)halves);
 #else
     return __builtin_convertvector(halves, kiln_words);
+#endif
+}
+
+KILN_INLINE kiln_floats kiln_widen_f16(kiln_halves halves) {
+#if KILN_LANES == 16
+    return _mm512_cvtph_ps((__m256i)halves);
+#elif KILN_LANES == 8
+    return _mm256_cvtph_ps((__m128i)halves);
+#else
+    // kiln_f16_to_float, which gcc 12 runs lane by lane here.
+    const kiln_words bits = kiln_widen_halves(halves);
+    const kiln_ints magnitude = (kiln_ints)bits & 0x7fff, is_subnormal = magnitude < 0x400;
+    const kiln_ints normal = (magnitude << 13) + 0x38000000 + ((magnitude >= 0x7c00) & 0x38000000);
+    const kiln_ints subnormal = (kiln_ints)(__builtin_convertvector(magnitude, kiln_floats) * 0x1p-24f);
+    return (kiln_floats)((bits & 0x8000) << 16 | (kiln_words)kiln_pick(is_subnormal, subnormal, normal));
+#endif
+}
+
+KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
+#if KILN_LANES == 16
+    return (kiln_halves)_mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
+#elif KILN_LANES == 8
+    return (kiln_halves)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
+#else
+    // kiln_float_to_f16, likewise.
+    const kiln_ints bits = (kiln_ints)floats, magnitude = bits & 0x7fffffff;
+    const kiln_ints normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const kiln_ints subnormal = (kiln_ints)((kiln_floats)magnitude + 0.5f) - (int32_t)kiln_bits_of(0.5f);
+    const kiln_ints finite = kiln_pick(magnitude < 0x38800000, subnormal, normal);
+    const kiln_ints beyond = 0x7c00 | ((magnitude > 0x7f800000) & 0x200);
+    return __builtin_convertvector((bits >> 16 & 0x8000) | kiln_pick(magnitude < 0x47800000, finite, beyond),
+                                   kiln_halves);
 #endif
 }
 

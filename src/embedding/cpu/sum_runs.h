@@ -6,9 +6,9 @@
 
 // kiln_clip, which compilers do not vectorise here.
 KILN_INLINE kiln_floats kiln_clip_floats(kiln_floats floats, float limit) {
-    const kiln_words bits = (kiln_words)floats, sign = bits & 0x80000000;
-    const kiln_words over = (kiln_words)((kiln_floats)(bits ^ sign) > limit);
-    return kiln_add_scaled((kiln_floats)((bits & ~over) | ((sign | kiln_bits_of(limit)) & over)), 0, floats);
+    const kiln_ints bits = (kiln_ints)floats, magnitude = bits & INT32_MAX;
+    const kiln_ints bound = (bits ^ magnitude) | (int32_t)kiln_bits_of(limit);
+    return kiln_add_scaled((kiln_floats)kiln_pick((kiln_floats)magnitude > limit, bound, bits), 0, floats);
 }
 
 // Adds one tile of the gradients of some uses.
