@@ -5,19 +5,15 @@
 // order of every sum is the same for any number of threads.
 #include "embedding/cpu_backend.h"
 #include "embedding/cpu_batch.h"
+#include "embedding/cpu_kernels.h"
 #include "embedding/cpu_plan.h"
 
 #include <math.h>
 #include <omp.h>
 #include <string.h>
 
-enum {
-    LEAST_BLOCK = 512,
-    SCAN = 64,
-    LISTED_RUNS = 1024,
-    GRADIENT_BYTES_AHEAD = 8192,
-    ROW_BYTES_AHEAD = 8192
-};
+// For gradients, and again for rows. On Zen 5, half or twice this made no difference and a quarter cost 20%.
+enum { BYTES_AHEAD = 8192 };
 
 typedef struct {
     const kiln_backward_job *job;
@@ -49,16 +45,15 @@ static kiln_runs runs_of(const backward *b, int index) {
         .uses = b->plan.uses + first,
         .factors = b->plan.factors ? b->plan.factors + first : NULL,
         .count = b->plan.use_count[index],
-        // A block has at least as many uses as its sum has floats, so the sums fit in the sort's spare array.
-        .block = INT64_C(1) << kiln_bits_for(kiln_max(LEAST_BLOCK, table->dim)),
+        .block = kiln_block_for(table->dim),
         .block_sums = (float *)b->plan.spare + first,
         .gradient = b->job->gradient.data,
         .unit = b->job->plan.unit,
         .limit = b->now.limit,
         .unscale = b->now.unscale,
-        .uses_ahead = kiln_rows_ahead(table->dim * (int64_t)kiln_dtype_size(b->job->gradient.dtype),
-                                      GRADIENT_BYTES_AHEAD),
-        .runs_ahead = kiln_rows_ahead(row_bytes, ROW_BYTES_AHEAD),
+        .uses_ahead =
+            kiln_rows_ahead(table->dim * (int64_t)kiln_dtype_size(b->job->gradient.dtype), BYTES_AHEAD),
+        .runs_ahead = kiln_rows_ahead(row_bytes, BYTES_AHEAD),
         .updated_arrays = updates ? 1 + b->embedding->optimizer->state_count : 0,
     };
 }
@@ -91,29 +86,28 @@ static void for_each_piece(const backward *b, void (*work)(const piece *)) {
     }
 }
 
+// The table's list of covered blocks is shared out as its uses are: one entry for each block of the piece.
 static void sum_blocks(const piece *p) {
-    const kiln_runs *runs = &p->runs;
-    for (int64_t at = kiln_round_up(p->begin, runs->block); at < p->end; at += runs->block) {
-        if (!kiln_run_covers_block(runs, at))
-            continue;
-        kiln_runs plain = *runs;
-        plain.block = 2 * runs->block; // too long to be covered
-        plain.unscale = 1;
-        plain.updated_arrays = 0;
-        const uint32_t starts[] = {(uint32_t)at, (uint32_t)(at + runs->block)};
-        p->of->sum_runs(&plain, &(kiln_run_group){NULL, starts, 1, runs->block_sums + at,
-                                                  kiln_sum_stride(runs->table->dim)});
+    const kiln_cpu_plan *plan = &p->of->plan;
+    const kiln_table_view *table = p->runs.table;
+    const kiln_use *blocks = plan->blocks + plan->first_use[table->index] / KILN_LEAST_BLOCK;
+    const int64_t length = p->runs.block;
+    const int64_t end = kiln_min(kiln_ceil_div(p->end, length), plan->block_count[table->index]);
+    kiln_runs plain = p->runs;
+    plain.block = 2 * length; // too long to be covered
+    plain.unscale = 1;
+    for (int64_t i = kiln_ceil_div(p->begin, length); i < end; i++) {
+        const uint32_t first = blocks[i].position, starts[] = {first, first + (uint32_t)length};
+        const kiln_run_group block = {.starts = starts,
+                                      .count = 1,
+                                      .sums = plain.block_sums + first,
+                                      .stride = kiln_sum_stride(table->dim)};
+        p->of->sum_runs(&plain, &block);
     }
 }
 
-static bool starts_run(const kiln_runs *runs, int64_t at) {
-    return at == 0 || runs->uses[at].row != runs->uses[at - 1].row;
-}
-
 static void count_entries(const piece *p) {
-    int64_t entries = 0;
-    for (int64_t at = p->begin; at < p->end; at++)
-        entries += starts_run(&p->runs, at);
+    const int64_t entries = kiln_count_runs(&p->runs, p->begin, p->end);
     p->of->plan.first_entry[p->task] += entries;
 #pragma omp atomic
     p->of->list_offsets[p->runs.table->index + 1] += entries;
@@ -172,8 +166,10 @@ static void drop_non_finite(const piece *p, kiln_run_group *group) {
     group->count = (int)kept;
 }
 
-static void update(const piece *p, kiln_run_group *group) {
+static void update(const piece *p, kiln_run_group *group, bool finite) {
     const kiln_embedding *e = p->of->embedding;
+    if (!finite)
+        drop_non_finite(p, group);
     const kiln_cpu_rows rows = {.now = &p->of->now,
                                 .table = p->runs.table,
                                 .count = group->count,
@@ -184,59 +180,26 @@ static void update(const piece *p, kiln_run_group *group) {
     e->optimizer->code->cpu[e->dtype][e->device->isa](&rows);
 }
 
-typedef struct {
-    uint32_t rows[LISTED_RUNS + SCAN + KILN_MOST_AHEAD], starts[LISTED_RUNS + SCAN];
-    int count;
-} run_list;
-
-// Lists the next runs that start before `end`, so that their rows can be fetched early. Returns where it
-// stopped.
-static int64_t list_runs(const kiln_runs *runs, int64_t at, int64_t end, run_list *list) {
-    const kiln_use *uses = runs->uses;
-    uint32_t row = at > 0 ? uses[at - 1].row : ~uses[0].row;
-    int64_t count = 0;
-    while (at < end && count < LISTED_RUNS) {
-        if (uses[at].row == row && kiln_run_covers_block(runs, at)) {
-            at += runs->block;
-            continue;
-        }
-        // Without a branch, which would be mispredicted about once a run.
-        for (const int64_t stop = kiln_min(end, kiln_round_up(at + 1, SCAN)); at < stop; at++) {
-            const uint32_t previous = row;
-            list->rows[count] = row = uses[at].row;
-            list->starts[count] = (uint32_t)at;
-            count += row != previous;
-        }
-    }
-    while (count > 0 && at < runs->count && uses[at].row == row)
-        at += kiln_run_covers_block(runs, at) ? runs->block : 1;
-    list->starts[count] = (uint32_t)at;
-    list->count = (int)count;
-    for (int i = 0; i < KILN_MOST_AHEAD; i++)
-        list->rows[count + i] = row;
-    return at;
-}
-
 static void sum_and_deliver(const piece *p) {
     const backward *b = p->of;
     float *sums = b->plan.floats + omp_get_thread_num() * b->plan.floats_per_thread;
     const int stride = kiln_sum_stride(p->runs.table->dim);
     const int most = (int)kiln_max(1, KILN_GROUP_FLOATS / stride);
-    run_list list;
+    kiln_run_list list;
     for (int64_t at = p->begin; at < p->end;) {
-        at = list_runs(&p->runs, at, p->end, &list);
+        at = kiln_list_runs(&p->runs, at, p->end, &list);
         for (int run = 0; run < kiln_min(list.count, p->runs.runs_ahead); run++)
             kiln_prefetch_for_update(&p->runs, list.rows[run]);
         for (int first = 0; first < list.count; first += most) {
-            kiln_run_group group = {list.rows + first, list.starts + first,
-                                    (int)kiln_min(most, list.count - first), sums, stride};
+            kiln_run_group group = {list.rows + first,
+                                    list.starts + first,
+                                    (int)kiln_min(most, list.count - first),
+                                    list.count - first,
+                                    sums,
+                                    stride};
             const bool finite = b->sum_runs(&p->runs, &group);
             switch (b->job->destination) {
-            case KILN_TO_OPTIMIZER:
-                if (!finite)
-                    drop_non_finite(p, &group);
-                update(p, &group);
-                break;
+            case KILN_TO_OPTIMIZER: update(p, &group, finite); break;
             case KILN_TO_LIST: append_to_list(p, &group); break;
             case KILN_TO_DENSE: write_dense(p, &group); break;
             }

@@ -31,7 +31,7 @@ KILN_INLINE float kiln_mean_divisor(const kiln_lookups *lookups, int64_t bag, ui
     return (float)kiln_max(count, 1);
 }
 
-// Threads for moving `rows` rows of `dim` elements. Waking one costs about as much as 32K elements.
+// The most threads that `rows` rows of `dim` elements repay: each gets some 10 microseconds of work.
 static inline int64_t kiln_cpu_shares(int64_t rows, int dim) {
     return rows * (dim + 16) >> 15;
 }

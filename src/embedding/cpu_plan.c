@@ -5,13 +5,14 @@
 #include "embedding/cpu_batch.h"
 
 #include <omp.h>
+#include <string.h>
 
 enum { MOST_THREADS = 1024, IDS_PER_THREAD = 4096, FREE_SCRATCH_BYTES = 4 << 20 };
 
-// Scratch gets what the workspace's bound leaves: 4 bytes an id and a tenth of a 16-bit gradient.
+// Scratch gets what the workspace's bound leaves: 3 bytes an id and a tenth of a 16-bit gradient.
 static int most_threads(const kiln_embedding *e, const kiln_plan *shape, int64_t bytes_per_thread) {
     const int64_t affordable =
-        (FREE_SCRATCH_BYTES + 4 * shape->ids + shape->output_count / 5) / bytes_per_thread;
+        (FREE_SCRATCH_BYTES + 3 * shape->ids + shape->output_count / 5) / bytes_per_thread;
     const int64_t useful = kiln_cpu_shares(shape->ids, e->widest);
     return (int)kiln_max(1, kiln_min(kiln_min(affordable, useful), MOST_THREADS));
 }
@@ -29,6 +30,9 @@ static kiln_cpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
         plan.factors = kiln_arena_take(arena, shape->ids, sizeof(float));
         plan.terms = kiln_arena_take(arena, shape->ids, sizeof(kiln_term));
     }
+    plan.blocks = kiln_arena_take(arena, shape->ids / KILN_LEAST_BLOCK, sizeof(kiln_use));
+    plan.spare_blocks = kiln_arena_take(arena, shape->ids / KILN_LEAST_BLOCK, sizeof(kiln_use));
+    plan.block_count = kiln_arena_take(arena, e->table_count, sizeof(uint32_t));
     const int64_t entry_bytes = KILN_TASKS_PER_THREAD * sizeof(int64_t);
     const int64_t float_bytes = plan.floats_per_thread * (int64_t)sizeof(float);
     plan.most_threads = most_threads(e, shape, (int64_t)sizeof *plan.counts + entry_bytes + float_bytes);
@@ -110,6 +114,20 @@ static uint32_t uses_below(const kiln_use *uses, uint32_t count, uint32_t row) {
     return low;
 }
 
+// Hot rows share most of their bags. Summing their blocks in the order of the gradient finds it cached.
+static uint32_t list_blocks(const kiln_runs *runs, kiln_use *blocks, kiln_use *spare,
+                            const kiln_team *alone) {
+    uint32_t count = 0;
+    for (int64_t at = 0; at < runs->count; at += runs->block)
+        if (kiln_run_covers_block(runs, at))
+            blocks[count++] = (kiln_use){runs->uses[at].position, (uint32_t)at};
+    const kiln_use_sort sort = kiln_prepare_use_sort(blocks, spare, count, UINT32_MAX);
+    if (sort.input != blocks)
+        memcpy(sort.input, blocks, count * sizeof *blocks);
+    kiln_sort_uses(&sort, alone);
+    return count;
+}
+
 static void plan_table(const kiln_lookups *lookups, const kiln_cpu_plan *plan, int table,
                        const kiln_team *team, kiln_use *spare) {
     const uint32_t first = plan->first_use[table], count = plan->first_use[table + 1] - first;
@@ -133,8 +151,16 @@ static void plan_table(const kiln_lookups *lookups, const kiln_cpu_plan *plan, i
         sort.sorted[i].position = term.position;
         plan->factors[first + i] = term.factor;
     }
-    if (team->member == 0)
-        plan->use_count[table] = uses_below(sort.sorted, count, rows);
+    kiln_team_wait(team);
+    if (team->member > 0)
+        return;
+    plan->use_count[table] = uses_below(sort.sorted, count, rows);
+    const kiln_runs runs = {.uses = sort.sorted,
+                            .count = plan->use_count[table],
+                            .block = kiln_block_for(lookups->tables[table].dim)};
+    const int64_t slot = first / KILN_LEAST_BLOCK;
+    plan->block_count[table] =
+        list_blocks(&runs, plan->blocks + slot, plan->spare_blocks + slot, &(kiln_team){0, 1, team->counts});
 }
 
 // One thread to a table needs no barriers and stays in its own cache, but a large table would hold up the

@@ -1,7 +1,7 @@
 // A stable radix sort of one table's uses by their rows, for one thread or for a team.
 #pragma once
 
-#include "embedding/cpu_kernels.h"
+#include "embedding/cpu_runs.h"
 
 enum { KILN_DIGIT_BITS = 12, KILN_DIGITS = 1 << KILN_DIGIT_BITS };
 

@@ -32,12 +32,13 @@ KILN_INLINE void kiln_add_uses(const kiln_runs *runs, int64_t at, int64_t end, i
     }
 }
 
+// One tile of one run: use by use, but for the blocks that it covers, which have been summed already.
 KILN_INLINE void kiln_sum_run(const kiln_runs *runs, int64_t begin, int64_t end, int column, kiln_dtype dtype,
                               kiln_tiling tiling, kiln_floats *sums) {
     KILN_EACH_VECTOR (v, tiling)
         sums[v] = (kiln_floats){0};
     for (int64_t at = begin;;) {
-        const int64_t block = (at + runs->block - 1) & -runs->block;
+        const int64_t block = (at + runs->block - 1) & -runs->block; // the next to start
         const bool covered = block + runs->block <= end;
         kiln_add_uses(runs, at, covered ? block : end, column, dtype, tiling, sums);
         if (__builtin_expect(!covered, 1))
@@ -51,7 +52,7 @@ KILN_INLINE void kiln_sum_run(const kiln_runs *runs, int64_t begin, int64_t end,
 KILN_INLINE bool kiln_sum_tiles(kiln_runs runs, kiln_run_group group, kiln_dtype dtype, kiln_tiling tiling) {
     kiln_floats poison = {0}; // NaN once any sum is not finite
     for (int run = 0; run < group.count; run++) {
-        if (runs.updated_arrays > 0)
+        if (run + runs.runs_ahead < group.listed)
             kiln_prefetch_for_update(&runs, group.rows[run + runs.runs_ahead]);
         float *sum = group.sums + (int64_t)run * group.stride;
         if (tiling.dim < group.stride)

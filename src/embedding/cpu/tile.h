@@ -80,5 +80,5 @@ KILN_INLINE void kiln_prefetch_tile(uintptr_t tile, kiln_dtype dtype, kiln_tilin
         if (v * KILN_LANES * size % KILN_LINE_BYTES == 0)
             kiln_prefetch_line(tile + (uintptr_t)v * KILN_LANES * size);
     }
-    kiln_prefetch_line(tile + (uintptr_t)(tiling.vectors ? tiling.last + KILN_LANES : tiling.dim) * size - 1);
+    kiln_prefetch_overhang(tile, (uint64_t)(tiling.vectors ? tiling.last + KILN_LANES : tiling.dim) * size);
 }
