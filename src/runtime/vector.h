@@ -67,6 +67,7 @@ KILN_INLINE kiln_floats kiln_widen_bf16(kiln_halves halves) {
 }
 
 KILN_INLINE kiln_halves kiln_narrow_bf16(kiln_floats floats) {
+    // NOLINTNEXTLINE(misc-redundant-expression): true of NaN
     const kiln_words bits = (kiln_words)floats, is_nan = (kiln_words)(floats != floats);
     const kiln_words nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     return __builtin_convertvector((nearest_even & ~is_nan) | (is_nan & 0x7fff), kiln_halves);

@@ -36,7 +36,8 @@ KILN_INLINE void widen_line(const uint8_t *bytes, kiln_dtype dtype, float *to) {
 }
 
 // Pads each row with zeros, to a whole line. Hardware does not see that the following rows come next.
-KILN_INLINE void widen_rows(const uint8_t *bytes, kiln_dtype dtype, int64_t stride, int rows, int length, wide_row *to) {
+KILN_INLINE void widen_rows(const uint8_t *bytes, kiln_dtype dtype, int64_t stride, int rows, int length,
+                            wide_row *to) {
     const int whole = length / LINE * LINE;
     for (int row = 0; row < rows; row++, bytes += stride) {
         for (int i = 0; i < whole; i += LINE) {

@@ -54,7 +54,7 @@ struct Stretch {
 
 // Only the smallest tile fits the registers of two blocks, and it waits for memory the most.
 template <int M, int N, int DEPTH>
-KILN_KERNEL(THREADS, M * N < 64 * 64 ? 2 : 1)
+KILN_KERNEL(THREADS, M == 16 ? 2 : 1)
 portable_gemm(KILN_ARGUMENTS(kiln_gemm) gemm) {
     constexpr int DOWN = M / OWN, ACROSS = N / OWN, SLICES = THREADS / (DOWN * ACROSS);
     constexpr int STRIDE = DEPTH / 4 + SLICES % 8; // Padded so that eight lanes' loads cover all banks.
