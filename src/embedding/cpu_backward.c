@@ -106,6 +106,16 @@ static void sum_blocks(const piece *p) {
     }
 }
 
+// A piece that has its table to itself sums the blocks just before the runs, and reads the gradient once.
+static bool is_whole_table(const piece *p) {
+    return p->end - p->begin == p->runs.count;
+}
+
+static void sum_shared_blocks(const piece *p) {
+    if (!is_whole_table(p))
+        sum_blocks(p);
+}
+
 static void count_entries(const piece *p) {
     const int64_t entries = kiln_count_runs(&p->runs, p->begin, p->end);
     p->of->plan.first_entry[p->task] += entries;
@@ -185,6 +195,8 @@ static void sum_and_deliver(const piece *p) {
     float *sums = b->plan.floats + omp_get_thread_num() * b->plan.floats_per_thread;
     const int stride = kiln_sum_stride(p->runs.table->dim);
     const int most = (int)kiln_max(1, KILN_GROUP_FLOATS / stride);
+    if (is_whole_table(p))
+        sum_blocks(p);
     kiln_run_list list;
     for (int64_t at = p->begin; at < p->end;) {
         at = kiln_list_runs(&p->runs, at, p->end, &list);
@@ -247,7 +259,7 @@ kiln_status kiln_cpu_backward(const kiln_backward_job *job) {
 #pragma omp single nowait
             place_entries(&b);
         }
-        for_each_piece(&b, sum_blocks);
+        for_each_piece(&b, sum_shared_blocks);
         for_each_piece(&b, sum_and_deliver);
     }
     return KILN_OK;

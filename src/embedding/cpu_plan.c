@@ -35,8 +35,8 @@ static kiln_cpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
     plan.block_count = kiln_arena_take(arena, e->table_count, sizeof(uint32_t));
     const int64_t entry_bytes = KILN_TASKS_PER_THREAD * sizeof(int64_t);
     const int64_t float_bytes = plan.floats_per_thread * (int64_t)sizeof(float);
-    plan.most_threads = most_threads(e, shape, (int64_t)sizeof *plan.counts + entry_bytes + float_bytes);
-    plan.counts = kiln_arena_take(arena, plan.most_threads, sizeof *plan.counts);
+    plan.most_threads = most_threads(e, shape, (int64_t)sizeof *plan.tallies + entry_bytes + float_bytes);
+    plan.tallies = kiln_arena_take(arena, plan.most_threads, sizeof *plan.tallies);
     plan.first_entry = kiln_arena_take(arena, plan.most_threads, entry_bytes);
     plan.floats = kiln_arena_take(arena, plan.most_threads, float_bytes);
     return plan;
@@ -160,7 +160,7 @@ static void plan_table(const kiln_lookups *lookups, const kiln_cpu_plan *plan, i
                             .block = kiln_block_for(lookups->tables[table].dim)};
     const int64_t slot = first / KILN_LEAST_BLOCK;
     plan->block_count[table] =
-        list_blocks(&runs, plan->blocks + slot, plan->spare_blocks + slot, &(kiln_team){0, 1, team->counts});
+        list_blocks(&runs, plan->blocks + slot, plan->spare_blocks + slot, &(kiln_team){0, 1, team->tallies});
 }
 
 // One thread to a table needs no barriers and stays in its own cache, but a large table would hold up the
@@ -186,8 +186,8 @@ kiln_status kiln_cpu_make_plan(const kiln_embedding *e, const kiln_lookups *look
     const int threads = (int)kiln_min(plan.most_threads, kiln_threads_for(e->device, total, IDS_PER_THREAD));
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
-        const kiln_team all = {omp_get_thread_num(), omp_get_num_threads(), plan.counts};
-        const kiln_team alone = {0, 1, plan.counts + all.member};
+        const kiln_team all = {omp_get_thread_num(), omp_get_num_threads(), plan.tallies};
+        const kiln_team alone = {0, 1, plan.tallies + all.member};
         kiln_use *my_spare = plan.spare + kiln_stretch_of(&all, total).begin; // Reusing it keeps it cached.
         for (int table = 0; table < e->table_count; table++)
             if (needs_team(&plan, table, total, all.size))

@@ -25,7 +25,7 @@ typedef struct {
 
     // The workspace cannot know the number of threads, so it sets a limit that the batch's size repays.
     int most_threads;
-    uint32_t (*counts)[KILN_DIGITS];
+    kiln_tally *tallies;
     int64_t *first_entry; // where each task starts in a list of rows
     float *floats;        // [most_threads, floats_per_thread]
     int64_t floats_per_thread;

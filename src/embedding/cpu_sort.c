@@ -26,15 +26,34 @@ static void sort_by_insertion(kiln_use *uses, int64_t count) {
     }
 }
 
-KILN_INLINE void counts_to_places(uint32_t (*counts)[KILN_DIGITS], int members, uint32_t digits) {
-    uint32_t place = 0;
-    for (uint32_t digit = 0; digit < digits; digit++) {
+KILN_INLINE void place_digits(kiln_tally *tallies, int members, kiln_stretch digits, uint32_t place) {
+    for (int64_t digit = digits.begin; digit < digits.end; digit++) {
         for (int member = 0; member < members; member++) {
-            const uint32_t count = counts[member][digit];
-            counts[member][digit] = place;
+            const uint32_t count = tallies[member].counts[digit];
+            tallies[member].counts[digit] = place;
             place += count;
         }
     }
+}
+
+// Turns each count into where that member's first use of that digit goes. Members share out the digits.
+static void counts_to_places(const kiln_team *team, uint32_t digits) {
+    const kiln_stretch mine = kiln_stretch_of(team, digits);
+    if (team->size == 1) {
+        place_digits(team->tallies, 1, mine, 0);
+        return;
+    }
+    kiln_team_wait(team);
+    uint32_t total = 0, before = 0;
+    for (int member = 0; member < team->size; member++)
+        for (int64_t digit = mine.begin; digit < mine.end; digit++)
+            total += team->tallies[member].counts[digit];
+    team->tallies[team->member].total = total;
+    kiln_team_wait(team);
+    for (int member = 0; member < team->member; member++)
+        before += team->tallies[member].total;
+    place_digits(team->tallies, team->size, mine, before);
+    kiln_team_wait(team);
 }
 
 static void count_digits(const kiln_use *from, kiln_stretch mine, int shift, uint32_t mask,
@@ -66,17 +85,13 @@ void kiln_sort_uses(const kiln_use_sort *sort, const kiln_team *team) {
     }
     const kiln_stretch mine = kiln_stretch_of(team, sort->count);
     const uint32_t mask = (1u << sort->digit_bits) - 1;
+    uint32_t *counts = team->tallies[team->member].counts;
     const kiln_use *from = sort->input;
     for (int pass = 0; pass < sort->passes; pass++) {
         kiln_use *to = from == sort->sorted ? sort->spare : sort->sorted;
-        count_digits(from, mine, pass * sort->digit_bits, mask, team->counts[team->member]);
-        kiln_team_wait(team);
-        if (team->size == 1) // The constant spares small tables the inner loop.
-            counts_to_places(team->counts, 1, mask + 1);
-        else if (team->member == 0)
-            counts_to_places(team->counts, team->size, mask + 1);
-        kiln_team_wait(team);
-        move_uses(from, mine, pass * sort->digit_bits, mask, team->counts[team->member], to);
+        count_digits(from, mine, pass * sort->digit_bits, mask, counts);
+        counts_to_places(team, mask + 1);
+        move_uses(from, mine, pass * sort->digit_bits, mask, counts, to);
         kiln_team_wait(team);
         from = to;
     }

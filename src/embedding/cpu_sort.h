@@ -5,10 +5,15 @@
 
 enum { KILN_DIGIT_BITS = 12, KILN_DIGITS = 1 << KILN_DIGIT_BITS };
 
+typedef struct {
+    _Alignas(KILN_LINE_BYTES) uint32_t counts[KILN_DIGITS];
+    uint32_t total;
+} kiln_tally;
+
 // Either one thread, or every thread of the enclosing parallel region.
 typedef struct {
     int member, size;
-    uint32_t (*counts)[KILN_DIGITS]; // for each member
+    kiln_tally *tallies; // for each member
 } kiln_team;
 
 static inline void kiln_team_wait(const kiln_team *team) {

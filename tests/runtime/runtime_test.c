@@ -1,6 +1,6 @@
 #include "harness/test.h"
 #include "runtime/array.h"
-#include "runtime/float16.h"
+#include "runtime/vector.h"
 
 #include <math.h>
 
@@ -34,6 +34,8 @@ HOST_TEST(half_conversions_match_the_definition) {
         const uint16_t half = (uint16_t)bits;
         CHECK(same_number(kiln_f16_to_float(half), value_at(&half, KILN_F16, 0)), "f16 %#x", bits);
         CHECK(same_number(kiln_bf16_to_float(half), value_at(&half, KILN_BF16, 0)), "bf16 %#x", bits);
+        CHECK(same_number(kiln_widen_f16((kiln_halves){0, half})[1], kiln_f16_to_float(half)), "vector %#x",
+              bits);
     }
     // Every tie of either type, and the floats next to it.
     for (uint32_t high = 0; high < 1u << 20; high++) {
@@ -43,6 +45,9 @@ HOST_TEST(half_conversions_match_the_definition) {
                   "f16 %a", value);
             CHECK(same_number(kiln_bf16_to_float(kiln_float_to_bf16(value)), rounded_to(KILN_BF16, value)),
                   "bf16 %a", value);
+            CHECK(same_number(kiln_widen_f16(kiln_narrow_f16((kiln_floats){0, value}))[1],
+                              rounded_to(KILN_F16, value)),
+                  "vector %a", value);
         }
     }
 }
