@@ -49,6 +49,7 @@ $(BUILD)/bin/check: $(call cpu_objects,$(call optimizer_kernels,whole_language,c
 $(BUILD)/obj/gen/twin_%: FILE_FLAGS += -Itests -Wno-double-promotion
 
 $(BUILD)/obj/src/embedding/plugin.c.o: FILE_FLAGS += -DKILN_LAYOUT=$(shell scripts/optimizer/layout.sh)
+tidy/src/embedding/plugin%: TIDY_FLAGS += -DKILN_LAYOUT=0
 
 .PHONY: new-optimizer optimizer-table
 ## NAME: the name for new-optimizer
