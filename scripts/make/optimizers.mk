@@ -46,7 +46,7 @@ FIRST_GENERATED += $(filter-out %f16.c %f16.cu,$(call optimizer_files,$(firstwor
 $(eval $(call expand_optimizer,whole_language,tests/embedding/optimizers/whole_language.m4))
 TEST_SOURCES += tests/reference/optimizers.c $(GEN)/optimizer_whole_language.c $(call optimizer_kernels,whole_language,cu)
 $(BUILD)/bin/check: $(call cpu_objects,$(call optimizer_kernels,whole_language,c))
-$(BUILD)/obj/gen/twin_%: FILE_FLAGS += -Itests -Wno-double-promotion
+$(BUILD)/obj/gen/twin_%: FILE_FLAGS += -Itests -Wno-double-promotion -Wno-shadow
 
 $(BUILD)/obj/src/embedding/plugin.c.o: FILE_FLAGS += -DKILN_LAYOUT=$(shell scripts/optimizer/layout.sh)
 tidy/src/embedding/plugin%: TIDY_FLAGS += -DKILN_LAYOUT=0

@@ -2,7 +2,7 @@
 m4_divert(0)BANNER(cpu.m4)
 #include "embedding/cpu/slab.h"
 
-#define SUM(sum, term) sum##_[lane] += lane < slab.dim - i ? (term) : 0
+#define SUM(sum, term) sum##_[lane] += kiln_zero_unless(lane < slab.dim - i, term)
 
 void KILN_ISA_NAME(kiln_embedding_backward_[<>]VARIANT)(const kiln_cpu_rows *rows) {
 m4_ifelse(ROW_CONSTANTS, [<>], [<>], [<    const kiln_step *now = rows->now;

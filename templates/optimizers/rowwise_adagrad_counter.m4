@@ -18,7 +18,7 @@ EACH(gg)
     const float decayed = g + l2_decay * w;
     SUM(gg, decayed * decayed);
 ONCE
-    const float elapsed = last_step > 0 ? step - last_step : 1;
+    const float elapsed = last_step > 0 ? fmaxf(step - last_step, 0) : 1;
     last_step = step;
     count = 1 + exp2f(-elapsed / half_life) * count;
     h += gg / dim;

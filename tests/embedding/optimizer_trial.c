@@ -74,6 +74,17 @@ static void measure_spread(trial_state *trial, const row_sum *row) {
     }
 }
 
+// Every back end must round with the same noise, so 16-bit arrays need no more slack than the others.
+static double as_stored(const trial_state *trial, const row_sum *row, int array, int column, double value) {
+    const kiln_dtype dtype = array_of(&trial->f->tables[row->table], array).dtype;
+    if (dtype != KILN_F16 && dtype != KILN_BF16)
+        return value;
+    const uint64_t step_key = kiln_step_noise_key(trial->after.progress.seed, trial->after.progress.step);
+    const uint32_t noise =
+        kiln_pair_noise(kiln_row_noise_key(step_key, row->table, (uint32_t)row->row, array), column / 2);
+    return rounded_to(dtype, kiln_dither((float)value, dtype, column % 2 ? noise >> 16 : noise));
+}
+
 static void verify_array(const trial_state *trial, const row_sum *row, int array) {
     test *t = trial->f->t;
     const kiln_dtype dtype = array_of(&trial->f->tables[row->table], array).dtype;
@@ -86,15 +97,17 @@ static void verify_array(const trial_state *trial, const row_sum *row, int array
     for (int i = 0; i < width; i++) {
         const double was = stored(trial, &trial->before, row, array, i);
         const double actual = stored(trial, &trial->after, row, array, i);
-        const double allowed = dtype == KILN_I64 ? 0
-                                                 : 4 * trial->spread.arrays[array][i] +
-                                                       0x1p-15 * largest_move + ulp_at(dtype, exact[i]);
+        const double error =
+            4 * trial->spread.arrays[array][i] + 0x1p-15 * largest_move + ulp_at(KILN_F32, exact[i]);
+        const double allowed = dtype == KILN_I64 ? 0 : error;
+        const double low = as_stored(trial, row, array, i, exact[i] - allowed);
+        const double high = as_stored(trial, row, array, i, exact[i] + allowed);
         CHECK(isfinite(exact[i]), "in step %" PRId64 " the formula itself takes %s from %.9g to %g",
               trial->after.progress.step, name, was, exact[i]);
-        CHECK(fabs(actual - exact[i]) <= allowed,
-              "in step %" PRId64 ", %s went from %.9g to %.9g, not to %.9g within %.2g (row %" PRId64
+        CHECK(actual >= low && actual <= high,
+              "in step %" PRId64 ", %s went from %.9g to %.9g, not to between %.9g and %.9g (row %" PRId64
               ", column %d of %d)",
-              trial->after.progress.step, name, was, actual, exact[i], allowed, row->row, i, width);
+              trial->after.progress.step, name, was, actual, low, high, row->row, i, width);
     }
 }
 

@@ -155,19 +155,31 @@ shown_in_manual() {
     sed -n "\\|^<!-- $1 -->|,/^\`\`\`\$/p" docs/optimizers.md | sed '1,2d; $d'
 }
 
-# An optimizer counts as shipped once it has a reference; a user's own need not be in the manual.
+# An optimizer counts as shipped once it has a reference or a row in the manual; a user's own needs neither.
+shipped=$(mktemp -d)
+trap 'rm -rf "$shipped"' EXIT
+{
+    sed -n 's/^    {"\([a-z0-9_]*\)", ".*/\1/p' tests/reference/optimizers.c
+    sed -n 's/^| .\([a-z0-9_]*\).<br>.*/\1/p' docs/optimizers.md
+} | sort -u | xargs -P "$(nproc)" -I NAME scripts/optimizer/expand.sh templates/optimizers/NAME.m4 "$shipped" || exit
+
 optimizer_manual_is_current() {
-    local names name
-    names=$({ sed -n 's/^    {"\([a-z0-9_]*\)", ".*/\1/p' tests/reference/optimizers.c &&
-        sed -n 's/^| .\([a-z0-9_]*\).<br>.*/\1/p' docs/optimizers.md; } | LC_ALL=C sort -u)
-    for name in $names; do
-        scripts/optimizer/expand.sh "templates/optimizers/$name.m4" "$scratch"
-    done
+    local example=rowwise_adagrad
     cp docs/optimizers.md "$scratch/page"
-    scripts/optimizer/table.sh "$scratch/page" "$scratch"/optimizer_*.md
+    scripts/optimizer/table.sh "$scratch/page" "$shipped"/optimizer_*.md
     diff <(sort docs/optimizers.md) <(sort "$scratch/page") || fail "run make optimizer-table"
-    shown_in_manual templates/optimizers/rowwise_adagrad.m4 | diff - templates/optimizers/rowwise_adagrad.m4
-    shown_in_manual gen/embedding_backward_rowwise_adagrad_f16.cu | diff - "$scratch/embedding_backward_rowwise_adagrad_f16.cu"
+    shown_in_manual templates/optimizers/$example.m4 | diff - templates/optimizers/$example.m4
+    shown_in_manual gen/embedding_backward_${example}_f16.cu | diff - "$shipped/embedding_backward_${example}_f16.cu"
 }
 
-run_cases optimizer_text_stays_text optimizer_compiler_blames_the_template optimizer_manual_is_current
+optimizer_passes_are_vectorised() {
+    [[ $(gcc -dumpmachine) == x86_64* ]] || skip "this needs GCC for x86-64"
+    local loops
+    cat "$shipped"/embedding_backward_*_f32.c >"$scratch/all.c"
+    loops=$(gcc -std=c11 -O2 -mavx2 -fopenmp -fno-math-errno -fno-trapping-math -fopt-info-vec-optimized \
+        -Iinclude -Isrc -DKILN_ISA=avx2 -S -o /dev/null "$scratch/all.c" 2>&1 | grep -c 'loop vectorized using 32 byte')
+    ((loops >= $(grep -c 'omp simd' "$scratch/all.c"))) || fail "only $loops passes are vectorised"
+}
+
+run_cases optimizer_text_stays_text optimizer_compiler_blames_the_template optimizer_manual_is_current \
+    optimizer_passes_are_vectorised

@@ -40,6 +40,11 @@ typedef void kiln_slab_move(const kiln_cpu_rows *rows, kiln_slab slab, int array
 #define kiln_store_scalars KILN_ISA_NAME(kiln_store_scalars)
 kiln_slab_move kiln_load_elements, kiln_store_elements, kiln_load_scalars, kiln_store_scalars;
 
+// With ?: instead, GCC merges the tests of two sums into a branch, and the loop is not vectorised.
+KILN_INLINE float kiln_zero_unless(bool wanted, float value) {
+    return kiln_float_of(kiln_bits_of(value) & -(uint32_t)wanted);
+}
+
 // A template's functions. <math.h> takes longer to parse than an update does to compile.
 float cbrtf(float), ceilf(float), exp2f(float), expf(float), expm1f(float), fabsf(float), floorf(float),
     log1pf(float), log2f(float), logf(float), sqrtf(float), tanhf(float), copysignf(float, float),
