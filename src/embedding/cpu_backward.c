@@ -97,6 +97,9 @@ static void sum_blocks(const piece *p) {
     plain.block = 2 * length; // too long to be covered
     plain.unscale = 1;
     for (int64_t i = kiln_ceil_div(p->begin, length); i < end; i++) {
+        if (i + 1 < end)
+            kiln_prefetch_row((uintptr_t)(plain.uses + blocks[i + 1].position),
+                              length * (int64_t)sizeof(kiln_use));
         const uint32_t first = blocks[i].position, starts[] = {first, first + (uint32_t)length};
         const kiln_run_group block = {.starts = starts,
                                       .count = 1,

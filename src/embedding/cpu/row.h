@@ -52,14 +52,14 @@ KILN_INLINE kiln_floats kiln_load_few(const void *data, kiln_dtype dtype, int co
 }
 
 KILN_INLINE void kiln_store_few(void *data, kiln_dtype dtype, int count, kiln_floats floats) {
-#if KILN_LANES == 16
-    kiln_floats bytes = {0};
-    kiln_store_floats(&bytes, dtype, 0, floats);
-    kiln_store_bytes(data, count * kiln_real_bytes(dtype), bytes);
-#else
     kiln_halves halves = {0};
     if (dtype != KILN_F32)
         halves = dtype == KILN_F16 ? kiln_narrow_f16(floats) : kiln_narrow_bf16(floats);
+#if KILN_LANES == 16
+    const kiln_floats bytes =
+        dtype == KILN_F32 ? floats : (kiln_floats)_mm512_zextsi256_si512((__m256i)halves);
+    kiln_store_bytes(data, count * kiln_real_bytes(dtype), bytes);
+#else
 #    pragma GCC unroll 8
     for (int lane = 0; lane < KILN_LANES - 1; lane++) {
         if (lane < count && dtype == KILN_F32)

@@ -63,7 +63,14 @@ KILN_INLINE void store_rows(const kiln_cpu_rows *rows, kiln_slab slab, int array
         char *to = address_of(rows, slab.first + row, array);
         const uint32_t key = dithers ? noise_key_of(rows, slab.first + row, array) : 0;
         uint16_t noise[2 * KILN_LANES];
-        for (int i = 0; i < slab.dim; i += KILN_LANES) {
+        int i = 0;
+        for (; dithers && i + 2 * KILN_LANES <= whole; i += 2 * KILN_LANES) {
+            draw_noise(key, i, noise);
+            kiln_store_floats(to, dtype, i, dither(from + i, dtype, noise));
+            kiln_store_floats(to, dtype, i + KILN_LANES,
+                              dither(from + i + KILN_LANES, dtype, noise + KILN_LANES));
+        }
+        for (; i < slab.dim; i += KILN_LANES) {
             const int half = i & KILN_LANES;
             if (dithers && half == 0)
                 draw_noise(key, i, noise);

@@ -13,7 +13,7 @@ KILN_INLINE kiln_floats kiln_clip_floats(kiln_floats floats, float limit) {
 
 // Adds one tile of the gradients of some uses.
 KILN_INLINE void kiln_add_uses(const kiln_runs *runs, int64_t at, int64_t end, int column, kiln_dtype dtype,
-                               kiln_tiling tiling, kiln_floats *sums) {
+                               kiln_tiling tiling, bool clips, kiln_floats *sums) {
     const int64_t size = kiln_real_bytes(dtype), unit_bytes = runs->unit * size;
     const char *gradient = (const char *)runs->gradient + column * size;
     for (; at < end; at++) {
@@ -21,13 +21,9 @@ KILN_INLINE void kiln_add_uses(const kiln_runs *runs, int64_t at, int64_t end, i
         kiln_prefetch_tile((uintptr_t)gradient + ahead * unit_bytes, dtype, tiling);
         const char *tile = gradient + runs->uses[at].position * unit_bytes;
         const float factor = runs->factors ? runs->factors[at] : 1;
-        if (runs->limit == 0) {
-            KILN_EACH_VECTOR (v, tiling)
-                sums[v] = kiln_add_scaled(sums[v], factor, kiln_load_tile(tile, dtype, tiling, v));
-        } else {
-            KILN_EACH_VECTOR (v, tiling)
-                sums[v] = kiln_add_scaled(
-                    sums[v], factor, kiln_clip_floats(kiln_load_tile(tile, dtype, tiling, v), runs->limit));
+        KILN_EACH_VECTOR (v, tiling) {
+            const kiln_floats term = kiln_load_tile(tile, dtype, tiling, v);
+            sums[v] = kiln_add_scaled(sums[v], factor, clips ? kiln_clip_floats(term, runs->limit) : term);
         }
     }
 }
@@ -40,7 +36,11 @@ KILN_INLINE void kiln_sum_run(const kiln_runs *runs, int64_t begin, int64_t end,
     for (int64_t at = begin;;) {
         const int64_t block = (at + runs->block - 1) & -runs->block; // the next to start
         const bool covered = block + runs->block <= end;
-        kiln_add_uses(runs, at, covered ? block : end, column, dtype, tiling, sums);
+        const int64_t stop = covered ? block : end;
+        if (__builtin_expect(runs->limit == 0, 1))
+            kiln_add_uses(runs, at, stop, column, dtype, tiling, false, sums);
+        else
+            kiln_add_uses(runs, at, stop, column, dtype, tiling, true, sums);
         if (__builtin_expect(!covered, 1))
             return;
         KILN_EACH_VECTOR (v, tiling)
@@ -50,7 +50,7 @@ KILN_INLINE void kiln_sum_run(const kiln_runs *runs, int64_t begin, int64_t end,
 }
 
 KILN_INLINE bool kiln_sum_tiles(kiln_runs runs, kiln_run_group group, kiln_dtype dtype, kiln_tiling tiling) {
-    kiln_floats poison = {0}; // NaN once any sum is not finite
+    kiln_words poison = {0}; // NaN once any sum is not finite
     for (int run = 0; run < group.count; run++) {
         if (run + runs.runs_ahead < group.listed)
             kiln_prefetch_for_update(&runs, group.rows[run + runs.runs_ahead]);
@@ -59,14 +59,13 @@ KILN_INLINE bool kiln_sum_tiles(kiln_runs runs, kiln_run_group group, kiln_dtype
             __builtin_memset(sum + group.stride - 16, 0, 16 * sizeof *sum);
         int column = 0;
         do {
-            kiln_floats sums[KILN_TILE_VECTORS], zeros = {0};
+            kiln_floats sums[KILN_TILE_VECTORS];
             kiln_sum_run(&runs, group.starts[run], group.starts[run + 1], column, dtype, tiling, sums);
             KILN_EACH_VECTOR (v, tiling) {
                 sums[v] *= runs.unscale;
-                zeros = kiln_add_scaled(zeros, 0, sums[v]);
+                poison |= (kiln_words)(sums[v] * 0);
                 kiln_store_floats(sum + column, KILN_F32, kiln_vector_column(tiling, v), sums[v]);
             }
-            poison += zeros;
         } while ((column = kiln_next_tile(tiling, column)));
     }
     return kiln_add_lanes((const float *)&poison) == 0;

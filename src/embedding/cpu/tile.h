@@ -16,7 +16,9 @@ typedef struct {
 
 KILN_INLINE int kiln_tile_vectors(int dim) {
     const int64_t vectors = kiln_ceil_div(dim, KILN_LANES);
-    return dim < KILN_LANES ? 0 : (int)kiln_ceil_div(vectors, kiln_ceil_div(vectors, KILN_TILE_VECTORS));
+    if (vectors <= KILN_TILE_VECTORS)
+        return dim < KILN_LANES ? 0 : (int)vectors;
+    return (int)kiln_ceil_div(vectors, kiln_ceil_div(vectors, KILN_TILE_VECTORS));
 }
 
 KILN_INLINE kiln_tiling kiln_tiling_of(int vectors, int dim) {
