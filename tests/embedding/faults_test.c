@@ -6,8 +6,7 @@
 
 // Runs `holds` on random models, each with a batch that has some bags and is still to be uploaded.
 static void for_random_batches(test *t, void (*holds)(const fixture *, host_batch, batch_types, route)) {
-    t->random.state += t->device->grid_cap + 64 * (uint64_t)t->device->index;
-    for (int round = 0; round < (t->slow ? ROUTES : 4 * ROUTES); round++) {
+    for (int round = 0, rounds = begin_rounds(t, 4 * ROUTES, ROUTES); round < rounds; round++) {
         const test_block *mark = t->blocks;
         const bool many_ids = round % 4 == 1;
         const model_spec spec = random_model(t, many_ids ? 2 : 4, many_ids ? 4 : 64);
@@ -240,6 +239,16 @@ TEST(embedding_a_damaged_list_is_reported) {
     verify_bad_data(f, run_apply(f, &list));
     verify_fault(f, KILN_FAULT_OFFSET, (kiln_fault){1, 1, 5});
     verify_same_bits(f, &before);
+}
+
+TEST(embedding_appending_to_a_damaged_list_is_reported) {
+    const fixture *f = small_model(t, 4, 1);
+    test_batch *b = upload_batch(f, (host_batch){IDS(2, 0), OFFSETS(0, 1, 2)}, (batch_types){0});
+    kiln_row_gradients list = list_for(f, (test_batch *[]){b, b}, 2);
+    CHECK_OK(run_gradient(f, b, &list));
+    fill_array(t, list.offsets, 3);
+    verify_bad_data(f, run_gradient(f, b, &list));
+    verify_fault(f, KILN_FAULT_OFFSET, (kiln_fault){1, 1, 3});
 }
 
 TEST(embedding_a_fault_stays_on_its_handle_until_checked) {

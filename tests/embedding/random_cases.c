@@ -11,6 +11,15 @@ static bool one_in(rng *random, int count) {
     return random_below(random, count) == 0;
 }
 
+int begin_rounds(test *t, int usual, int on_a_slowed_gpu) {
+    t->random.state += t->device->grid_cap + 64 * (uint64_t)t->device->index;
+#ifdef KILN_EMULATED
+    return usual;
+#else
+    return t->slow ? on_a_slowed_gpu : usual;
+#endif
+}
+
 static int random_dim(rng *random, int widest) {
     static const int usual[] = {1, 2, 3, 4, 4, 7, 8, 12, 16, 32, 33, 64, 100, 128, 128, 256, 520, 1024, 1030};
     static const int huge[] = {2048, 4096, 4099, KILN_MAX_DIM};

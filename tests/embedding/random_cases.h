@@ -3,6 +3,9 @@
 
 #include "embedding/fixture.h"
 
+// How many cases to try. It also gives each GPU back end cases of its own.
+int begin_rounds(test *t, int usual, int on_a_slowed_gpu);
+
 // 1 to `most_tables` tables of mixed widths, some shared or unused, with sgd, rowwise_adagrad or adam.
 // None is wider than `widest`.
 model_spec random_model(test *t, int most_tables, int widest);

@@ -69,6 +69,8 @@ KILN_KERNEL(BLOCK, 1) place_runs(KILN_ARGUMENTS(Arguments) a) {
     const uint32_t tiles = update_tiles(a);
     // The list is the caller's, so where it ends is not taken on trust.
     uint32_t placed = a.list.batches ? (uint32_t)kiln_min(kiln_max(offsets[0], 0), a.list.reserved) : 0;
+    if (threadIdx.x == 0 && a.list.batches && placed != offsets[0])
+        report_fault(a.faults, KILN_FAULT_OFFSET, (int64_t)a.list.batches * a.table_count, offsets[0]);
     for (uint32_t index = threadIdx.x; index - threadIdx.x < tiles; index += BLOCK) {
         uint32_t runs[] = {index < tiles ? a.plan.edges[index].partial : 0}, total[1];
         block_prefix_sums(runs, total);
