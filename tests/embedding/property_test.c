@@ -81,10 +81,29 @@ typedef struct {
     const regime *sizes;
 } property_test;
 
+typedef struct {
+    int *count, real;
+} borrowed_count;
+
+static void restore_count(void *borrowed) {
+    *((borrowed_count *)borrowed)->count = ((borrowed_count *)borrowed)->real;
+}
+
+// A GPU with one multiprocessor splits these batches as a real one splits batches a hundred times larger.
+static void shrink_device(test *t) {
+    borrowed_count *borrowed = test_memory(t, 1, sizeof *borrowed);
+    *borrowed =
+        (borrowed_count){&t->device->properties.multiprocessors, t->device->properties.multiprocessors};
+    test_defer(t, restore_count, borrowed);
+    *borrowed->count = 1;
+}
+
 // Each case has a seed of its own, so it stays the same when another changes.
 static void run_case(test *t, const property_test *one, int round, uint64_t seed) {
     const regime *sizes = one->sizes;
     t->random.state = seed;
+    if (t->on_gpu && random_below(&t->random, 2))
+        shrink_device(t);
     const model_spec spec = random_model(t, sizes->most_tables, sizes->widest);
     const fixture *f = fixture_create(t, &spec);
     set_parameter(f, "lr", 0.25);
@@ -107,8 +126,9 @@ static void run_case(test *t, const property_test *one, int round, uint64_t seed
 
 static void run_property(test *t, const void *row) {
     const property_test *one = row;
-    rng seeds = {t->random.state + t->device->grid_cap + 64 * (uint64_t)t->device->index};
-    for (int round = 0; round < (t->slow ? one->sizes->rounds_when_slow : one->sizes->rounds); round++) {
+    const int rounds = begin_rounds(t, one->sizes->rounds, one->sizes->rounds_when_slow);
+    rng seeds = t->random;
+    for (int round = 0; round < rounds; round++) {
         const test_block *mark = t->blocks;
         run_case(t, one, round, random_bits(&seeds));
         test_release_to(t, mark);
@@ -131,18 +151,70 @@ __attribute__((constructor)) static void register_properties(void) {
     }
 }
 
-// A sort takes more passes as the ids get longer, and tables of each length may stand side by side.
-TEST(embedding_random_long_tables) {
-    const model_spec spec = {TABLES({257, 2}, {t->slow ? (1 << 24) + 1 : 1 << 25, 1}, {1, 4}, {65537, 3}),
-                             .dtype = KILN_F16, .optimizer = "sgd", .values = COARSE_VALUES};
-    const fixture *f = fixture_create(t, &spec);
+static void train_once(test *t, const model_spec *spec, const batch_recipe *recipe) {
+    const fixture *f = fixture_create(t, spec);
     set_parameter(f, "lr", 0.25);
-    const batch_recipe recipe = {.samples = 2500, .longest = 4, .padding = 0.01, .skew = SKEWED_IDS};
-    test_batch *b = random_batch(f, &recipe);
+    test_batch *b = random_batch(f, recipe);
     const snapshot before = take_snapshot(f);
     CHECK_OK(run_forward(f, b));
     verify_output(f, &before, b);
     CHECK_OK(run_backward(f, b));
     verify_update(f, &before, expected_sums(f, &b, 1), NULL);
     CHECK_OK(kiln_embedding_check(f->embedding, NULL, t->stream));
+}
+
+// A sort takes more passes as the ids get longer, and tables of each length may stand side by side.
+TEST(embedding_random_long_tables) {
+    const model_spec spec = {TABLES({257, 2}, {t->slow ? (1 << 24) + 1 : 1 << 25, 1}, {1, 4}, {65537, 3}),
+                             .dtype = KILN_F16, .optimizer = "sgd", .values = COARSE_VALUES};
+    train_once(t, &spec, &(batch_recipe){.samples = 2500, .longest = 4, .padding = 0.01, .skew = SKEWED_IDS});
+}
+
+TEST(embedding_random_most_features) {
+    const int features = t->slow ? 1500 : KILN_MAX_FEATURES;
+    int *feature_tables = test_memory(t, features, sizeof *feature_tables);
+    for (int feature = 0; feature < features; feature++)
+        feature_tables[feature] = (int)random_below(&t->random, 3);
+    const model_spec spec = {TABLES({300, 2}, {5, 1}, {1000, 4}), feature_tables, features,
+                             .optimizer = "sgd", .values = COARSE_VALUES};
+    train_once(t, &spec, &(batch_recipe){.samples = 1, .longest = 2});
+}
+
+TEST(embedding_random_most_ranks) {
+    const model_spec spec = {TABLES({300, 2}, {5, 8}), .pooling = KILN_MEAN, .optimizer = "sgd"};
+    train_once(t, &spec,
+               &(batch_recipe){.samples = 2000, .ranks = t->slow ? 600 : KILN_MAX_RANKS, .longest = 2});
+}
+
+// Table k is row k of one array, and holds k + 1.
+TEST(embedding_most_tables) {
+    const int count = t->slow ? 600 : KILN_MAX_FEATURES;
+    fixture *f =
+        fixture_allocate(t, &(model_spec){TABLES({count, 1}), .optimizer = "sgd", .values = ROW_NUMBERS});
+    const kiln_array all = f->tables[0].weights;
+    f->config.tables = f->tables = test_memory(t, count, sizeof(kiln_table));
+    int *features = test_memory(t, count, sizeof *features);
+    for (int k = 0; k < count; k++) {
+        f->tables[k] = (kiln_table){1, 1, {(float *)all.data + k, 1}};
+        features[k] = count - 1 - k;
+    }
+    f->config.feature_tables = features;
+    f->config.table_count = f->config.feature_count = count;
+    fixture_open(f);
+    set_parameter(f, "lr", 0.25);
+    test_batch *b = random_batch(f, &(batch_recipe){.samples = 1, .shortest = 1, .longest = 1});
+    CHECK_OK(run_forward(f, b));
+    for (route way = 0; way < ROUTES; way++)
+        CHECK_OK(run_update(f, b, way));
+    const float *output = test_fetch(t, b->output), *weights = test_fetch(t, all);
+    for (int k = 0; k < count; k++)
+        CHECK(output[count - 1 - k] == (float)k + 1 && weights[k] == (float)k + 0.25f,
+              "table %d gave %g and became %g", k, output[count - 1 - k], weights[k]);
+}
+
+LARGE_TEST(embedding_random_million_ids) {
+    const model_spec spec = {TABLES({1000000, 4}, {3000, 4}), .optimizer = "rowwise_adagrad",
+                             .used_state = true, .values = COARSE_VALUES};
+    train_once(t, &spec,
+               &(batch_recipe){.samples = 150000, .longest = 8, .padding = 0.01, .skew = SKEWED_IDS});
 }

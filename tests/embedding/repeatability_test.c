@@ -31,7 +31,7 @@ static void rerun(const fixture *f, const batch_recipe *recipe, route way) {
 
 // Inexact values and hot rows, in batches large enough to be split among threads.
 TEST(embedding_reruns_repeat_with_any_thread_count) {
-    for (int round = 0; round < (t->slow ? 1 : 2 * ROUTES); round++) {
+    for (int round = 0, rounds = begin_rounds(t, 2 * ROUTES, 1); round < rounds; round++) {
         const test_block *mark = t->blocks;
         model_spec spec = random_model(t, 3, t->slow ? 8 : 33);
         spec.values = FINE_VALUES;

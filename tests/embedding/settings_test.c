@@ -19,7 +19,7 @@ TEST(embedding_gradients_are_unscaled_then_clipped) {
     static const struct {
         double scale, limit;
     } settings[] = {{1024, 0.25}, {0, 0.5}, {1000, 0}, {0.125, 0.75}};
-    for (int round = 0; round < (t->slow ? 4 : 12); round++) {
+    for (int round = 0, rounds = begin_rounds(t, 12, 4); round < rounds; round++) {
         const test_block *mark = t->blocks;
         const double scale = settings[round % 4].scale, limit = settings[round % 4].limit;
         model_spec spec = random_model(t, 3, 520);

@@ -2,7 +2,7 @@
 #include "embedding/verify.h"
 #include "fuzz/fuzz.h"
 
-enum { MOST_TABLES = 4, MOST_FEATURES = 6, MOST_RANKS = 3, MOST_ELEMENTS = 20000 };
+enum { MOST_TABLES = 4, MOST_FEATURES = 6, MOST_RANKS = 3, MOST_ELEMENTS = 20000, MOST_BYTES = 1 << 25 };
 
 static kiln_dtype real_type(void) {
     return FUZZ_PICK(KILN_F32, KILN_F16, KILN_BF16);
@@ -10,6 +10,17 @@ static kiln_dtype real_type(void) {
 
 static void destroy_handle(void *embedding) {
     kiln_embedding_destroy(embedding);
+}
+
+static void cache_some_tables(test *t, kiln_embedding_config *config, kiln_table *tables) {
+    for (int i = 0; i < config->table_count; i++)
+        tables[i].cached = i == 0 || fuzz_below(2);
+    config->cache.rows = fuzz_number(1 + fuzz_size(200));
+    config->cache.policy = fuzz_number(FUZZ_PICK(KILN_LRU, KILN_LFU));
+    config->cache.prefetch_rows = fuzz_number(fuzz_size(100));
+    size_t bytes = 0;
+    FUZZ_CALL(kiln_embedding_measure_cache(t->device, config, &bytes));
+    config->cache.memory = fuzz_workspace(t, kiln_min((int64_t)bytes, MOST_BYTES));
 }
 
 // The library gets a spoiled copy of the fixture's config.
@@ -31,6 +42,8 @@ static bool open_spoiled(fixture *f) {
     config.tables = tables;
     config.feature_tables = features;
     config.pooling = fuzz_number(config.pooling);
+    if (t->on_gpu && fuzz_below(2))
+        cache_some_tables(t, &config, tables);
     if (!FUZZ_CALL(kiln_embedding_create(t->device, &config, &f->embedding)))
         return false;
     test_defer(t, destroy_handle, f->embedding);
@@ -83,7 +96,7 @@ static host_batch any_bags(const fixture *f) {
 }
 
 // `honest` has a handle that agrees with the fixture, which uploading needs.
-static test_batch *any_batch(const fixture *honest) {
+static test_batch *any_batch(const fixture *honest, const kiln_embedding *embedding) {
     test *t = honest->t;
     batch_types types = {fuzz_below(2)};
     types.narrow_offsets = fuzz_below(2);
@@ -96,8 +109,10 @@ static test_batch *any_batch(const fixture *honest) {
         *arrays[i] = fuzz_spoil(t, *arrays[i]);
     for (int i = 0; i < honest->config.feature_count * b->batch.ranks; i++)
         b->host.sizes[i] = fuzz_number(b->host.sizes[i]);
-    b->forward_workspace = fuzz_workspace(t, b->forward_workspace.bytes);
-    b->workspace = fuzz_workspace(t, b->workspace.bytes);
+    kiln_batch_needs needs = {0};
+    FUZZ_CALL(kiln_embedding_measure(embedding, &b->batch, &needs));
+    b->forward_workspace = fuzz_workspace(t, kiln_min((int64_t)needs.forward_bytes, MOST_BYTES));
+    b->workspace = fuzz_workspace(t, kiln_min((int64_t)needs.backward_bytes, MOST_BYTES));
     return b;
 }
 
@@ -113,7 +128,7 @@ static void update_by_list(const fixture *f, test_batch *b, const kiln_plan *pla
     size_t bytes = 0;
     if (!FUZZ_CALL(kiln_embedding_measure_apply(f->embedding, &list, &bytes)))
         return;
-    const kiln_workspace workspace = fuzz_workspace(t, kiln_min((int64_t)bytes, 1 << 24));
+    const kiln_workspace workspace = fuzz_workspace(t, kiln_min((int64_t)bytes, MOST_BYTES));
     FUZZ_CALL(kiln_embedding_apply(f->embedding, &list, workspace, NULL));
 }
 
@@ -127,6 +142,7 @@ static void any_update(const fixture *f, test_batch *b, const snapshot *before) 
         FUZZ_CALL(kiln_embedding_backward_planned(f->embedding, &plan, b->gradient, NULL));
     else
         update_by_list(f, b, &plan);
+    FUZZ_CALL((fuzz_below(2) ? kiln_embedding_flush : kiln_embedding_write_back)(f->embedding, NULL));
     if (!fuzz_is_spoiled() && strcmp(f->spec.optimizer, "sgd") == 0)
         verify_update(f, before, expected_sums(f, &b, 1), NULL);
 }
@@ -134,6 +150,8 @@ static void any_update(const fixture *f, test_batch *b, const snapshot *before) 
 static void any_call(const fixture *f, test_batch *b) {
     test *t = f->t;
     const snapshot before = take_snapshot(f);
+    if (fuzz_below(2))
+        FUZZ_CALL(kiln_embedding_prefetch(f->embedding, &b->batch, NULL));
     const int call = (int)fuzz_below(5);
     if (call == 0) {
         if (FUZZ_CALL(run_forward(f, b)) && !fuzz_is_spoiled())
@@ -159,7 +177,7 @@ void fuzz_target(test *t) {
     fixture_open(honest);
     if (!open_spoiled(&f))
         return;
-    test_batch *b = any_batch(honest);
+    test_batch *b = any_batch(honest, f.embedding);
     for (int calls = 1 + (int)fuzz_below(3); calls > 0; calls--)
         any_call(&f, b);
     FUZZ_CALL(kiln_embedding_check(f.embedding, NULL, NULL));
