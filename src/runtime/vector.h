@@ -4,10 +4,6 @@
 #include "runtime/float16.h"
 #include "runtime/lanes.h"
 
-#if KILN_LANES > 4
-#    include <immintrin.h>
-#endif
-
 // These may sit at any element-aligned address.
 typedef float kiln_floats __attribute__((vector_size(4 * KILN_LANES), aligned(4), may_alias));
 typedef uint32_t kiln_words __attribute__((vector_size(4 * KILN_LANES), aligned(4), may_alias));
@@ -19,22 +15,24 @@ KILN_INLINE kiln_ints kiln_pick(kiln_ints chosen, kiln_ints if_chosen, kiln_ints
     return (chosen & if_chosen) | (~chosen & otherwise);
 }
 
+// Instructions are spelled out, since <immintrin.h> would triple the compile time of a small generated file.
+
 // gcc 12 makes four instructions of the generic conversion.
 KILN_INLINE kiln_words kiln_widen_halves(kiln_halves halves) {
-#if KILN_LANES == 16
-    return (kiln_words)_mm512_cvtepu16_epi32((__m256i)halves);
-#elif KILN_LANES == 8
-    return (kiln_words)_mm256_cvtepu16_epi32((__m128i)halves);
+#if KILN_LANES > 4
+    kiln_words words;
+    __asm__("vpmovzxwd %1, %0" : "=v"(words) : "vm"(halves));
+    return words;
 #else
     return __builtin_convertvector(halves, kiln_words);
 #endif
 }
 
 KILN_INLINE kiln_floats kiln_widen_f16(kiln_halves halves) {
-#if KILN_LANES == 16
-    return _mm512_cvtph_ps((__m256i)halves);
-#elif KILN_LANES == 8
-    return _mm256_cvtph_ps((__m128i)halves);
+#if KILN_LANES > 4
+    kiln_floats floats;
+    __asm__("vcvtph2ps %1, %0" : "=v"(floats) : "vm"(halves));
+    return floats;
 #else
     // kiln_f16_to_float, which gcc 12 runs lane by lane here.
     const kiln_words bits = kiln_widen_halves(halves);
@@ -46,10 +44,10 @@ KILN_INLINE kiln_floats kiln_widen_f16(kiln_halves halves) {
 }
 
 KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
-#if KILN_LANES == 16
-    return (kiln_halves)_mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
-#elif KILN_LANES == 8
-    return (kiln_halves)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT);
+#if KILN_LANES > 4
+    kiln_halves halves;
+    __asm__("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(floats)); // to nearest even
+    return halves;
 #else
     // kiln_float_to_f16, likewise.
     const kiln_ints bits = (kiln_ints)floats, magnitude = bits & 0x7fffffff;

@@ -4,6 +4,10 @@
 #include "embedding/cpu_prefetch.h"
 #include "runtime/vector.h"
 
+#if KILN_LANES > 4
+#    include <immintrin.h>
+#endif
+
 KILN_INLINE int kiln_real_bytes(kiln_dtype dtype) {
     return dtype == KILN_F32 ? 4 : 2;
 }
