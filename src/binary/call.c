@@ -46,8 +46,8 @@ static kiln_status read_call(const kiln_device *device, const kiln_binary_call *
                  call->reduction);
     KILN_REQUIRE(!call->reduction || op->reducible, "%s takes no reduction", op->name);
 
-    if (kiln_require_type("out", out->storage.dtype, op->types) != KILN_OK)
-        return kiln_fail(KILN_INVALID_ARGUMENT, "%s for %s", kiln_last_error(), op->name);
+    KILN_REQUIRE(kiln_require_type("out", out->storage.dtype, op->types) == KILN_OK, "%s for %s",
+                 kiln_last_error(), op->name);
     KILN_TRY(kiln_require_tensor(device, "out", out, op->types));
     r->tensors[KILN_SLOT_OUT] = out;
     r->job.out_offset = out->offset;
@@ -87,11 +87,11 @@ static kiln_status require_one_element(const request *r, kiln_slot slot) {
 }
 
 static kiln_status run(const kiln_device *device, request *r, kiln_stream stream) {
-    static kiln_binary_cpu_runner *const cpu_runners[KILN_ISAS] = KILN_PER_ISA(kiln_binary_run);
+    static kiln_binary_cpu_runner *const cpu_runners[KILN_ISAS] = KILN_PER_ISA(kiln_run_binary_job);
     if (r->job.count > 0)
         kiln_lay_out(&r->shape, r->tensors, &r->job.layout);
     if (device->kind == KILN_GPU) {
-        KILN_TRY(kiln_binary_launch(device, &r->job, stream));
+        KILN_TRY(kiln_launch_binary_job(device, &r->job, stream));
         return kiln_fault_log_poll(device, device->faults);
     }
     // With alarms of its own, a call cannot take the error of another thread's.

@@ -11,8 +11,14 @@
 // CPU kernels take whole chunks. With no scalar loop for a remainder, position cannot change a result.
 enum { KILN_BINARY_CHUNK = 64 };
 
-// Computes `count` contiguous elements of data[KILN_SLOT_OUT]. 16-bit floats come and go as f32.
-typedef void kiln_binary_cpu_kernel(void *const data[KILN_SLOTS], int count,
+// Contiguous elements of one tensor.
+typedef struct {
+    void *data;
+    kiln_dtype dtype;
+    bool repeats; // It is one chunk, which stands for all.
+} kiln_strip;
+
+typedef void kiln_binary_cpu_kernel(const kiln_strip strips[KILN_SLOTS], int count,
                                     const kiln_binary_constants *constants);
 
 // Returns a kernel that takes kiln_binary_arguments.

@@ -1,11 +1,12 @@
 // Turns a layout into the axes that share its elements among a GPU's threads; see gpu/arguments.h.
 #include "binary/gpu_plan.h"
 
+// Measured on an H100, on 8192 x 8192 in bf16, f32 and f64.
 enum {
-    PACKED_TILE_WIDTH = 4,
-    SPREAD_TILE_BYTES = 32,
-    TILE_RUNS = 256,
-    SPREAD_RUNS = 128,
+    PACKED_TILE_WIDTH =
+        8, // transposed: 142, 272 and 537 us; with 4, 141, 272 and 548; with 16, 167, 287 and 550
+    SPREAD_TILE_WIDTH = 16, // transposed and misaligned: 175 and 296 us in the first two; with 8, 200 and 302
+    SPREAD_RUNS = 128,      // from 32 to 1024 it makes no difference
 };
 
 static uint32_t power_of_two_above(int64_t count) {
@@ -13,7 +14,7 @@ static uint32_t power_of_two_above(int64_t count) {
 }
 
 static bool is_packed(const kiln_layout *layout, int slot, int element_bytes) {
-    const int run = kiln_run_length(element_bytes);
+    const int run = KILN_RUN_LENGTH(element_bytes);
     bool packed = layout->data[slot] && layout->loops[0].strides[slot] == 1 &&
                   ((uintptr_t)layout->data[slot] & (run * element_bytes - 1)) == 0;
     for (int i = 1; i < layout->depth; i++)
@@ -24,7 +25,7 @@ static bool is_packed(const kiln_layout *layout, int slot, int element_bytes) {
 // Whether runs should be contiguous. That is slow for a tensor which lies along them and cannot be packed.
 static bool suits_packing(const kiln_layout *layout, unsigned own_types, int element_bytes) {
     const kiln_loop *inner = &layout->loops[0];
-    bool suits = inner->size >= kiln_run_length(element_bytes);
+    bool suits = inner->size >= KILN_RUN_LENGTH(element_bytes);
     for (int slot = 0; slot < KILN_SLOTS; slot++)
         suits &= inner->strides[slot] == 0 || is_packed(layout, slot, element_bytes) ||
                  kiln_is_closer(inner + 1, inner, slot) || (slot == KILN_SLOT_B && own_types);
@@ -40,13 +41,12 @@ typedef struct {
 
 // A tile for a block, so that L1 serves what a transposed tensor's lines hold for the other threads.
 static geometry crossed_geometry(const kiln_layout *layout, bool packed, int element_bytes) {
-    const int run = kiln_run_length(element_bytes);
+    const int run = KILN_RUN_LENGTH(element_bytes);
     const int64_t columns = kiln_ceil_div(layout->loops[0].size, run), rows = layout->loops[1].size;
-    const uint32_t narrowest =
-        packed ? PACKED_TILE_WIDTH : (uint32_t)kiln_min(SPREAD_TILE_BYTES / element_bytes, 16);
+    const uint32_t narrowest = packed ? PACKED_TILE_WIDTH : SPREAD_TILE_WIDTH;
     const uint32_t filling = KILN_BINARY_THREADS / power_of_two_above(kiln_min(rows, KILN_BINARY_THREADS));
     const uint32_t width = (uint32_t)kiln_min(kiln_max(narrowest, filling), power_of_two_above(columns));
-    return (geometry){0, packed ? 1 : width, width, (uint32_t)kiln_min(rows, TILE_RUNS / width)};
+    return (geometry){0, packed ? 1 : width, width, (uint32_t)kiln_min(rows, KILN_BINARY_THREADS / width)};
 }
 
 // Neighbouring threads take neighbouring elements, so single loads and stores coalesce at any alignment.
@@ -66,7 +66,7 @@ static geometry choose_geometry(const kiln_layout *layout, bool packed, int elem
     enum { TEAM = 32 };
     if (layout->crossed && (packed || layout->loops[0].size >= TEAM))
         return crossed_geometry(layout, packed, element_bytes);
-    return packed ? (geometry){0, 1} : spread_geometry(layout, kiln_run_length(element_bytes));
+    return packed ? (geometry){0, 1} : spread_geometry(layout, KILN_RUN_LENGTH(element_bytes));
 }
 
 typedef struct {
@@ -120,17 +120,18 @@ void kiln_plan_runs(const kiln_binary_job *job, const kiln_layout *layout, kiln_
     const bool packed = suits_packing(layout, job->entry->op.b_types, element_bytes);
     axis_list list = {layout, choose_geometry(layout, packed, element_bytes), arguments};
     const kiln_loop *along = &layout->loops[list.shape.along];
-    for (int slot = 0; slot < KILN_SLOTS; slot++)
-        arguments->tensors[slot] =
-            (kiln_run_source){layout->data[slot], job->scalars[slot],
-                              (int32_t)((uint32_t)along->strides[slot] * list.shape.spacing),
-                              packed && is_packed(layout, slot, element_bytes)};
+    for (int slot = 0; slot < job->slots; slot++) {
+        const uint32_t step = (uint32_t)along->strides[slot] * list.shape.spacing;
+        arguments->tensors[slot] = (kiln_run_tensor){layout->data[slot], job->scalars[slot], (int32_t)step,
+                                                     packed && is_packed(layout, slot, element_bytes)};
+    }
+    arguments->both_packed = arguments->tensors[KILN_SLOT_A].packed && arguments->tensors[KILN_SLOT_B].packed;
     arguments->along_size = (uint32_t)along->size;
     arguments->across_size = (uint32_t)layout->loops[1].size;
     arguments->spacing_bits = kiln_bits_for(list.shape.spacing);
 
     arguments->runs = 1;
-    add_axes(&list, kiln_run_length(element_bytes));
+    add_axes(&list, KILN_RUN_LENGTH(element_bytes));
     arguments->inner_axes = (int)kiln_max(list.count - 1, 0);
     arguments->outermost = arguments->axes[arguments->inner_axes].stride;
     for (int i = 0; i < arguments->inner_axes; i++)

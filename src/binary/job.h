@@ -22,6 +22,6 @@ typedef struct {
 
 typedef void kiln_binary_cpu_runner(const kiln_device *device, const kiln_binary_job *job,
                                     kiln_fault_log faults);
-KILN_DECLARE_PER_ISA(kiln_binary_cpu_runner, kiln_binary_run);
+KILN_DECLARE_PER_ISA(kiln_binary_cpu_runner, kiln_run_binary_job);
 
-kiln_status kiln_binary_launch(const kiln_device *device, const kiln_binary_job *job, kiln_stream stream);
+kiln_status kiln_launch_binary_job(const kiln_device *device, const kiln_binary_job *job, kiln_stream stream);

@@ -16,5 +16,5 @@ EXCEPT(!TYPED(has_small_quotient)(a, b))
     const number r = fmod(a, b), q = (a - r) / b - TYPED(opposes)(r, b);
     return q == 0 ? copysign(q, a / b) : floor(q) + (q - floor(q) > 0.5f);
 VALUE(integers)
-    return TYPED(quotient)(a, b) - TYPED(opposes)(TYPED(rest)(a, b), b);
+    return TYPED(quotient)(a, b, dtype) - TYPED(opposes)(TYPED(rest)(a, b, dtype), b);
 END

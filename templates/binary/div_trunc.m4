@@ -9,5 +9,5 @@ HELPERS(integers)
 VALUE(floats)
     return trunc(a / b);
 VALUE(integers)
-    return TYPED(quotient)(a, b);
+    return TYPED(quotient)(a, b, dtype);
 END

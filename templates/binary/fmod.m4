@@ -11,5 +11,5 @@ VALUE(floats)
 EXCEPT(!TYPED(has_small_quotient)(a, b))
     return fmod(a, b);
 VALUE(integers)
-    return TYPED(rest)(a, b);
+    return TYPED(rest)(a, b, dtype);
 END

@@ -4,8 +4,7 @@ EXAMPLE(0.0, -0.0, -0.0)
 HELPERS(floats)
 #include "binary/formulas/bits.h"
 VALUE(floats)
-    const wrapping bits = TYPED(encode)(fabs(a), dtype);
-    const bool outward = bits == 0 || (a < b) == (a > 0);
-    const number next = copysign(TYPED(decode)(outward ? bits + 1 : bits - 1, dtype), bits == 0 ? b - a : a);
+    const bool outward = (a == 0) | ((a < b) == (a > 0));
+    const number next = copysign(TYPED(neighbour)(fabs(a), outward, dtype), a == 0 ? b : a);
     return a == b ? b : isnan(a) || isnan(b) ? a + b : next;
 END

@@ -15,6 +15,6 @@ EXCEPT(!TYPED(has_small_quotient)(a, b))
     const number r = fmod(a, b);
     return copysign(TYPED(opposes)(r, b) ? r + b : r, b);
 VALUE(integers)
-    const number r = TYPED(rest)(a, b);
+    const number r = TYPED(rest)(a, b, dtype);
     return TYPED(opposes)(r, b) ? r + b : r;
 END

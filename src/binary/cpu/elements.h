@@ -1,11 +1,12 @@
-// Moving and converting runs of elements, for any operator.
+// Copying, summing and searching elements, for any operator. Each job is compiled for each size of element.
 #pragma once
 
-#include "binary/entry.h"
-#include "runtime/vector.h"
+#include "binary/constants.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+enum { LINE_BYTES = 64 };
 
 // Strides in elements.
 typedef struct {
@@ -13,26 +14,22 @@ typedef struct {
     int64_t column_stride, row_stride;
 } matrix;
 
-KILN_INLINE void copy_line(char *to, int64_t to_stride, const char *from, int64_t from_stride, int count,
-                           int size) {
-    if (to_stride == 1 && from_stride == 1) {
-        memcpy(to, from, (size_t)count * size);
-    } else if (to_stride == 1 && from_stride == 0) {
-        uint64_t element = 0;
-        memcpy(&element, from, size);
-        for (int64_t i = 0; i < count; i++)
-            memcpy(to + i * size, &element, size);
-    } else {
+KILN_INLINE void copy_rows(matrix to, matrix from, int rows, int columns, int size) {
+    enum { ROWS_AHEAD = 8 }; // Rows are short and far apart, so the hardware does not prefetch them.
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = to.data + row * to.row_stride * size;
+        const char *source = from.data + row * from.row_stride * size;
+        const char *ahead = from.data + kiln_min(row + ROWS_AHEAD, rows - 1) * from.row_stride * size;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + (columns - 1) * from.column_stride * size);
+        if (to.column_stride == 1 && from.column_stride == 1) {
+            memcpy(target, source, (size_t)columns * size);
+            continue;
+        }
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < count; i++)
-            memcpy(to + i * to_stride * size, from + i * from_stride * size, size);
+        for (int64_t i = 0; i < columns; i++)
+            memcpy(target + i * to.column_stride * size, source + i * from.column_stride * size, size);
     }
-}
-
-KILN_INLINE void copy_lines(matrix to, matrix from, int rows, int columns, int size) {
-    for (int64_t row = 0; row < rows; row++)
-        copy_line(to.data + row * to.row_stride * size, to.column_stride,
-                  from.data + row * from.row_stride * size, from.column_stride, columns, size);
 }
 
 static matrix transposed(matrix m) {
@@ -40,64 +37,41 @@ static matrix transposed(matrix m) {
 }
 
 static void copy_matrix(matrix to, matrix from, int rows, int columns, int size) {
-    enum { SHORT_LINE = 8 };
-    // Lines should be long, and follow the source, whose rows may all share a few sets of the cache.
+    enum { SHORT_ROW = 8 };
+    // Rows should be long, and follow the source, whose lines may all share a few sets of the cache.
     const bool lies_down_columns = from.row_stride && llabs(from.row_stride) < llabs(from.column_stride);
-    if (rows >= SHORT_LINE && (columns < SHORT_LINE || lies_down_columns)) {
+    if (rows >= SHORT_ROW && (columns < SHORT_ROW || lies_down_columns)) {
         const int old_rows = rows;
         to = transposed(to), from = transposed(from), rows = columns, columns = old_rows;
     }
     switch (size) {
-    case 1: copy_lines(to, from, rows, columns, 1); break;
-    case 2: copy_lines(to, from, rows, columns, 2); break;
-    case 4: copy_lines(to, from, rows, columns, 4); break;
-    default: copy_lines(to, from, rows, columns, 8);
+    case 1: copy_rows(to, from, rows, columns, 1); break;
+    case 2: copy_rows(to, from, rows, columns, 2); break;
+    case 4: copy_rows(to, from, rows, columns, 4); break;
+    default: copy_rows(to, from, rows, columns, 8);
     }
 }
 
-// The rest take whole chunks.
-
-KILN_INLINE void widen_halves(float *to, const void *from, kiln_dtype dtype, int count) {
-#pragma GCC unroll 4
-    for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i += KILN_LANES)
-        kiln_store_floats(to, KILN_F32, i, kiln_load_floats(from, dtype, i));
-}
-
-KILN_INLINE void narrow_to_halves(void *to, kiln_dtype dtype, const float *from, int count) {
-#pragma GCC unroll 4
-    for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i += KILN_LANES)
-        kiln_store_floats(to, dtype, i, kiln_load_floats(from, KILN_F32, i));
-}
-
-KILN_INLINE void widen_integers(void *to, kiln_dtype working, const void *from, kiln_dtype dtype, int count) {
-#pragma omp simd
-    for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i++) {
-        if (working == KILN_F64)
-            ((double *)to)[i] = (double)kiln_any_integer_at(from, dtype, i);
-        else
-            ((float *)to)[i] = (float)kiln_any_integer_at(from, dtype, i);
+KILN_INLINE void fill_rows(char *to, matrix from, int rows, int columns, int size) {
+    typedef uint64_t line __attribute__((vector_size(LINE_BYTES), aligned(1), may_alias));
+    const uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - 8 * size)); // in each element's lowest bit
+    for (int64_t row = 0; row < rows; row++) {
+        uint64_t element = 0;
+        memcpy(&element, from.data + row * from.row_stride * size, size);
+        for (int filled = 0; filled < columns * size; filled += LINE_BYTES)
+            *(line *)(to + row * columns * size + filled) = (line){0} + element * ones;
     }
 }
 
-// To f32 or f64.
-static void widen(void *to, kiln_dtype working, const void *from, kiln_dtype dtype, int count) {
-    switch (dtype) {
-    case KILN_F16: widen_halves(to, from, KILN_F16, count); break;
-    case KILN_BF16: widen_halves(to, from, KILN_BF16, count); break;
-    case KILN_I32: widen_integers(to, working, from, KILN_I32, count); break;
-    case KILN_I64: widen_integers(to, working, from, KILN_I64, count); break;
-    default: widen_integers(to, working, from, dtype, count);
+// Makes a dense matrix from the first column of another. It may write LINE_BYTES past the end.
+static void fill_matrix(char *to, matrix from, int rows, int columns, int size) {
+    switch (size) {
+    case 1: fill_rows(to, from, rows, columns, 1); break;
+    case 2: fill_rows(to, from, rows, columns, 2); break;
+    case 4: fill_rows(to, from, rows, columns, 4); break;
+    default: fill_rows(to, from, rows, columns, 8);
     }
 }
-
-static void narrow(void *to, kiln_dtype dtype, const float *from, int count) {
-    if (dtype == KILN_F16)
-        narrow_to_halves(to, KILN_F16, from, count);
-    else
-        narrow_to_halves(to, KILN_BF16, from, count);
-}
-
-// ---- These take any count.
 
 enum { SUM_LANES = 32 }; // The same in every instruction set, and so is the order of the sum.
 

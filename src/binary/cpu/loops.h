@@ -1,10 +1,21 @@
 // The loops of a generated CPU file, which includes this after its formulas for each working type.
+#define KILN_EACH_IN_CHUNK(i) _Pragma("omp simd") for (int i = 0; (i) < KILN_BINARY_CHUNK; (i)++)
+
 #if KILN_FLOATING && KILN_HAS_FLOATS
 
-KILN_INLINE void TYPED(kiln_compute_chunk)(const number *a, const number *b, number *out,
-                                           const kiln_binary_constants *constants) {
-    // `out` may be an operand, which the exceptions still need.
-    number results[KILN_BINARY_CHUNK];
+KILN_INLINE const number *TYPED(kiln_read_b)(const kiln_strip *b, int first, number *buffer) {
+    if (!KILN_INTEGER_B || kiln_is_floating(b->dtype))
+        return TYPED(kiln_read_chunk)(b, first, buffer);
+    const int at = b->repeats ? 0 : first;
+    if (b->dtype == KILN_I32)
+        KILN_EACH_IN_CHUNK(i) buffer[i] = (number)((const int32_t *)b->data)[at + i];
+    else
+        KILN_EACH_IN_CHUNK(i) buffer[i] = (number)kiln_any_integer_at(b->data, b->dtype, at + i);
+    return buffer;
+}
+
+KILN_INLINE void TYPED(kiln_values)(const number *a, const number *b, number *results,
+                                    const kiln_binary_constants *constants) {
     const kiln_dtype dtype = constants->dtype;
     wrapping exceptions = 0;
 #    pragma omp simd reduction(| : exceptions)
@@ -15,61 +26,63 @@ KILN_INLINE void TYPED(kiln_compute_chunk)(const number *a, const number *b, num
     for (int i = 0; exceptions && i < KILN_BINARY_CHUNK; i++)
         if (TYPED(kiln_is_exception)(a[i], b[i], dtype, constants))
             results[i] = TYPED(kiln_exception)(a[i], b[i], dtype, constants);
-    __builtin_memcpy(out, results, sizeof results);
 }
 
-static void TYPED(kiln_compute)(void *const data[KILN_SLOTS], int count,
+KILN_INLINE void TYPED(kiln_gradients)(const number *a, const number *b, const number *upstream,
+                                       number *results, const kiln_binary_constants *constants) {
+    const kiln_dtype dtype = constants->dtype;
+    const number scale = constants->scale.KILN_SUFFIX;
+    if (constants->formula == KILN_GRADIENT_A)
+        KILN_EACH_IN_CHUNK(i)
+    results[i] = upstream[i] * scale * TYPED(kiln_gradient_a)(a[i], b[i], dtype, constants);
+    else KILN_EACH_IN_CHUNK(i) results[i] =
+        upstream[i] * scale * TYPED(kiln_gradient_b)(a[i], b[i], dtype, constants);
+}
+
+static void TYPED(kiln_compute)(const kiln_strip strips[KILN_SLOTS], int count,
                                 const kiln_binary_constants *shared) {
-    const kiln_binary_constants constants = *shared; // A copy stays in registers.
-    const number *a = data[KILN_SLOT_A], *b = data[KILN_SLOT_B];
-    number *out = data[KILN_SLOT_OUT];
-#    if KILN_HAS_GRADIENTS
-    const number *upstream = data[KILN_SLOT_UPSTREAM], scale = constants.scale.KILN_SUFFIX;
-    if (constants.formula == KILN_GRADIENT_A) {
-#        pragma omp simd
-        for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i++)
-            out[i] = upstream[i] * scale * TYPED(kiln_gradient_a)(a[i], b[i], constants.dtype, &constants);
-        return;
+    // Copies stay in registers.
+    const kiln_binary_constants constants = *shared;
+    const kiln_strip a_strip = strips[KILN_SLOT_A], b_strip = strips[KILN_SLOT_B],
+                     out = strips[KILN_SLOT_OUT];
+    for (int first = 0; first < count; first += KILN_BINARY_CHUNK) {
+        _Alignas(64) number buffers[KILN_SLOTS][KILN_BINARY_CHUNK], results[KILN_BINARY_CHUNK];
+        const number *a = TYPED(kiln_read_chunk)(&a_strip, first, buffers[KILN_SLOT_A]);
+        const number *b = TYPED(kiln_read_b)(&b_strip, first, buffers[KILN_SLOT_B]);
+        if (KILN_HAS_GRADIENTS && constants.formula != KILN_VALUE) {
+            const number *upstream =
+                TYPED(kiln_read_chunk)(&strips[KILN_SLOT_UPSTREAM], first, buffers[KILN_SLOT_UPSTREAM]);
+            TYPED(kiln_gradients)(a, b, upstream, results, &constants);
+        } else {
+            TYPED(kiln_values)(a, b, results, &constants);
+        }
+        TYPED(kiln_write_chunk)(&out, first, results);
     }
-    if (constants.formula == KILN_GRADIENT_B) {
-#        pragma omp simd
-        for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i++)
-            out[i] = upstream[i] * scale * TYPED(kiln_gradient_b)(a[i], b[i], constants.dtype, &constants);
-        return;
-    }
-#    endif
-    for (int i = 0; i < count; i += KILN_BINARY_CHUNK)
-        TYPED(kiln_compute_chunk)(a + i, b + i, out + i, &constants);
 }
 
 #elif !KILN_FLOATING && KILN_HAS_INTEGERS
 
 // Integers stay in their own type, where a vector holds the most of them.
-#    define KILN_INTEGER_LOOP(type)                                                                          \
-        {                                                                                                    \
-            const type *a = data[KILN_SLOT_A], *b = data[KILN_SLOT_B];                                       \
-            type *out = data[KILN_SLOT_OUT];                                                                 \
-            _Pragma("omp simd") for (int i = 0; i < (count & -KILN_BINARY_CHUNK); i++) out[i] =              \
-                (type)TYPED(kiln_integer_value)(a[i], b[i], constants.dtype, &constants);                    \
+#    define KILN_INTEGER_LOOP(type, dtype)                                                                   \
+        for (int first = 0; first < count; first += KILN_BINARY_CHUNK) {                                     \
+            const type *a = kiln_chunk_at(&strips[KILN_SLOT_A], first, sizeof(type));                        \
+            const type *b = kiln_chunk_at(&strips[KILN_SLOT_B], first, sizeof(type));                        \
+            KILN_EACH_IN_CHUNK(i)                                                                            \
+            ((type *)out)[first + i] = (type)TYPED(kiln_integer_value)(a[i], b[i], dtype, &constants);       \
         }
 
-KILN_INLINE number TYPED(kiln_integer_value)(KILN_FORMULA_ARGUMENTS) {
-    const bool by_zero = KILN_DIVIDES && b == 0; // The caller reports it.
-    const number value = TYPED(kiln_value)(a, b | by_zero, dtype, kiln_constants);
-    return by_zero ? 0 : value;
-}
-
-static void TYPED(kiln_compute)(void *const data[KILN_SLOTS], int count,
+static void TYPED(kiln_compute)(const kiln_strip strips[KILN_SLOTS], int count,
                                 const kiln_binary_constants *shared) {
     const kiln_binary_constants constants = *shared;
+    void *out = strips[KILN_SLOT_OUT].data;
 #    if KILN_BITS == 64
-    KILN_INTEGER_LOOP(int64_t)
+    KILN_INTEGER_LOOP(int64_t, KILN_I64)
 #    else
     switch (constants.dtype) {
-    case KILN_U8: KILN_INTEGER_LOOP(uint8_t) break;
-    case KILN_I8: KILN_INTEGER_LOOP(int8_t) break;
-    case KILN_I16: KILN_INTEGER_LOOP(int16_t) break;
-    default: KILN_INTEGER_LOOP(int32_t)
+    case KILN_U8: KILN_INTEGER_LOOP(uint8_t, KILN_U8) break;
+    case KILN_I8: KILN_INTEGER_LOOP(int8_t, KILN_I8) break;
+    case KILN_I16: KILN_INTEGER_LOOP(int16_t, KILN_I16) break;
+    default: KILN_INTEGER_LOOP(int32_t, KILN_I32)
     }
 #    endif
 }

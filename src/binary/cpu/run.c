@@ -1,15 +1,14 @@
-// Runs a job on the CPU. An operator's kernel knows only contiguous numbers of its working type, so this
-// cuts the two inner loops into tiles, packs what is strided, and converts what is narrow, inside L1.
+// Runs a job on the CPU. An operator's kernel knows only contiguous strips, so this cuts the two inner loops
+// into tiles, and packs whatever is strided into buffers that stay in L1.
 #include "binary/cpu/elements.h"
 #include "binary/job.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow scalar is read from the start of an i32");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "a narrow number is read from the start of a wide one");
 
 enum {
-    TILE_BYTES = 8192,
-    STEP_BYTES = 2048,     // converted at a time
-    LONG_ROW_BYTES = 1024, // worth computing where it lies
-    CROSSED_ROW_BYTES = 128,
+    TILE_BYTES = 16384,
+    LONG_ROW = 128,  // Each such row is a strip; shorter ones are packed together into one.
     SUM_PARTS = 512, // fixed, so that the number of threads cannot change a sum
 };
 
@@ -18,9 +17,10 @@ typedef struct {
     kiln_binary_cpu_kernel *kernel;
     kiln_fault_log faults;
     kiln_layout layout;
-    kiln_dtype working;
+    kiln_dtype dtypes[KILN_SLOTS];
     int sizes[KILN_SLOTS]; // of elements
-    int rows, columns, step;
+    int rows, columns;
+    bool by_row;
     int64_t tiles_across, tiles_down, tiles;
 } tiling;
 
@@ -30,9 +30,16 @@ typedef struct {
 } tile;
 
 typedef struct {
-    _Alignas(64) char packed[KILN_SLOTS][TILE_BYTES], converted[KILN_SLOTS][STEP_BYTES];
+    _Alignas(LINE_BYTES) char packed[KILN_SLOTS][TILE_BYTES + LINE_BYTES];
     tile last; // A broadcast operand that has not moved is packed already.
 } buffers;
+
+// A tile's strips, and the bytes from each to the next.
+typedef struct {
+    kiln_strip first[KILN_SLOTS];
+    int64_t advance[KILN_SLOTS];
+    int count, length;
+} strips;
 
 static void choose_tile(tiling *t, int element_bytes) {
     kiln_layout *layout = &t->layout;
@@ -40,11 +47,11 @@ static void choose_tile(tiling *t, int element_bytes) {
     if (layout->loops[0].size * layout->loops[1].size < KILN_BINARY_CHUNK)
         kiln_promote_loop(layout, kiln_longest_loop(layout, 1));
     const int64_t columns = layout->loops[0].size, rows = layout->loops[1].size;
-    const int64_t widest =
-        layout->crossed ? kiln_max(CROSSED_ROW_BYTES / element_bytes, capacity / rows) : capacity;
-    t->columns = (int)kiln_min(columns, widest);
-    const bool by_row = !layout->crossed && columns * element_bytes >= LONG_ROW_BYTES;
-    t->rows = by_row ? 1 : (int)kiln_min(rows, capacity / t->columns);
+    // A transposed tensor needs enough rows to use its lines whole.
+    const int least_rows = layout->crossed ? (int)kiln_min(rows, LINE_BYTES / element_bytes) : 1;
+    t->columns = (int)kiln_min(columns, capacity / least_rows & -KILN_BINARY_CHUNK);
+    t->rows = (int)kiln_min(rows, capacity / t->columns);
+    t->by_row = t->rows == 1 || t->columns >= LONG_ROW;
 
     t->tiles_across = kiln_ceil_div(columns, t->columns);
     t->tiles_down = kiln_ceil_div(rows, t->rows);
@@ -53,11 +60,11 @@ static void choose_tile(tiling *t, int element_bytes) {
 
 static tiling plan_tiles(const kiln_device *device, const kiln_binary_job *job, kiln_fault_log faults) {
     tiling t = {job, job->entry->cpu[device->isa], faults, job->layout};
-    t.working = kiln_is_half(job->constants.dtype) ? KILN_F32 : job->constants.dtype;
-    t.step = STEP_BYTES / (int)kiln_dtype_size(t.working);
     int largest = 1;
     for (int slot = 0; slot < job->slots; slot++) {
-        t.sizes[slot] = (int)kiln_dtype_size(job->dtypes[slot]);
+        const bool is_summed = slot == KILN_SLOT_OUT && job->total; // before it is rounded
+        t.dtypes[slot] = is_summed && kiln_is_half(job->dtypes[slot]) ? KILN_F32 : job->dtypes[slot];
+        t.sizes[slot] = (int)kiln_dtype_size(t.dtypes[slot]);
         largest = (int)kiln_max(largest, t.sizes[slot]);
         if (slot != KILN_SLOT_OUT && !t.layout.data[slot])
             t.layout.data[slot] = (char *)&job->scalars[slot];
@@ -88,96 +95,103 @@ static matrix in_memory(const tiling *t, const tile *here, int slot) {
                     t->layout.loops[0].strides[slot], t->layout.loops[1].strides[slot]};
 }
 
-static bool is_contiguous(matrix m, const tile *here) {
-    return m.column_stride == 1 && (here->rows == 1 || m.row_stride == here->columns);
+static bool needs_packing(const tiling *t, const tile *here, int slot) {
+    const kiln_loop *loops = t->layout.loops;
+    return loops[0].strides[slot] != 1 ||
+           (!t->by_row && here->rows > 1 && loops[1].strides[slot] != here->columns);
 }
 
-static char *pack_input(const tiling *t, buffers *own, const tile *here, int slot) {
-    const matrix source = in_memory(t, here, slot), packed = {own->packed[slot], 1, here->columns};
-    if (is_contiguous(source, here))
-        return source.data;
-    if (here->offsets[slot] != own->last.offsets[slot] || here->rows != own->last.rows ||
-        here->columns != own->last.columns)
-        copy_matrix(packed, source, here->rows, here->columns, t->sizes[slot]);
-    return packed.data;
-}
-
-static void report_zero_divisors(const tiling *t, const tile *here, const void *divisors) {
-    const matrix out = in_memory(t, here, KILN_SLOT_OUT);
-    const int64_t origin = t->job->out_offset + here->offsets[KILN_SLOT_OUT];
-    for (int i = 0; i < here->rows * here->columns; i++)
-        if (kiln_any_integer_at(divisors, t->working, i) == 0)
-            kiln_report_fault(
-                t->faults, KILN_FAULT_DIVISOR,
-                origin + i / here->columns * out.row_stride + i % here->columns * out.column_stride, 0);
-}
-
-// Computes `count` elements, whole chunks, from `first` on. A reduction gets the sum of the first `wanted`.
-static double compute_step(const tiling *t, buffers *own, char *const data[KILN_SLOTS], int first, int count,
-                           int wanted) {
-    const kiln_binary_job *job = t->job;
-    void *numbers[KILN_SLOTS] = {own->converted[KILN_SLOT_OUT]};
-    for (int slot = KILN_SLOT_A; slot < job->slots; slot++) {
-        char *elements = data[slot] + (ptrdiff_t)first * t->sizes[slot];
-        numbers[slot] = job->dtypes[slot] == t->working ? elements : own->converted[slot];
-        if (job->dtypes[slot] != t->working)
-            widen(numbers[slot], t->working, elements, job->dtypes[slot], count);
+static void prepare_strips(const tiling *t, buffers *own, const tile *here, int slot, strips *all) {
+    kiln_strip *strip = &all->first[slot];
+    const int64_t size = t->sizes[slot];
+    *strip = (kiln_strip){own->packed[slot], t->dtypes[slot]};
+    all->advance[slot] = here->columns * size;
+    if (slot == KILN_SLOT_OUT && needs_packing(t, here, slot))
+        return;
+    const matrix source = in_memory(t, here, slot);
+    if (!needs_packing(t, here, slot)) {
+        strip->data = source.data;
+        all->advance[slot] = source.row_stride * size;
+        return;
     }
-    if (job->total) {
-        t->kernel(numbers, count, &job->constants);
-        return sum_of(numbers[KILN_SLOT_OUT], t->working, wanted);
-    }
-    char *out = data[KILN_SLOT_OUT] + (ptrdiff_t)first * t->sizes[KILN_SLOT_OUT];
-    if (job->constants.dtype == t->working)
-        numbers[KILN_SLOT_OUT] = out;
-    t->kernel(numbers, count, &job->constants);
-    if (job->constants.dtype != t->working)
-        narrow(out, job->constants.dtype, numbers[KILN_SLOT_OUT], count);
-    return 0;
+
+    const bool is_constant = source.column_stride == 0 && source.row_stride == 0;
+    strip->repeats = is_constant || (source.column_stride == 0 && t->by_row);
+    if (strip->repeats)
+        all->advance[slot] = is_constant ? 0 : KILN_BINARY_CHUNK * size;
+    if (here->offsets[slot] == own->last.offsets[slot] && here->rows == own->last.rows &&
+        here->columns == own->last.columns)
+        return;
+    if (source.column_stride == 0)
+        fill_matrix(strip->data, source, is_constant ? 1 : here->rows,
+                    strip->repeats ? KILN_BINARY_CHUNK : here->columns, t->sizes[slot]);
+    else
+        copy_matrix((matrix){strip->data, 1, here->columns}, source, here->rows, here->columns,
+                    t->sizes[slot]);
 }
 
-// Less than a chunk is filled up with copies of its first element.
-static double compute_remainder(const tiling *t, buffers *own, char *const data[KILN_SLOTS], int first,
-                                int count) {
-    _Alignas(64) char chunks[KILN_SLOTS][KILN_BINARY_CHUNK * sizeof(double)];
-    char *const padded[KILN_SLOTS] = {chunks[0], chunks[1], chunks[2], chunks[3]};
+// `first` is the strip's place in the tile.
+static void report_zero_divisors(const tiling *t, const tile *here, kiln_strip b, int first, int length) {
+    if (!has_zero(b.data, b.dtype, b.repeats ? 1 : length))
+        return;
+    const kiln_loop *loops = t->layout.loops;
+    for (int i = first; i < first + length; i++) {
+        const int64_t offset = here->offsets[KILN_SLOT_OUT] +
+                               i % here->columns * loops[0].strides[KILN_SLOT_OUT] +
+                               i / here->columns * loops[1].strides[KILN_SLOT_OUT];
+        if (b.repeats || kiln_any_integer_at(b.data, b.dtype, i - first) == 0)
+            kiln_report_fault(t->faults, KILN_FAULT_DIVISOR, t->job->out_offset + offset, 0);
+    }
+}
+
+// What is left after the whole chunks is filled up to one with copies of its first element.
+static void compute_strip(const tiling *t, const kiln_strip strip[KILN_SLOTS], int length) {
+    const size_t whole = length & -KILN_BINARY_CHUNK, left = length - whole;
+    t->kernel(strip, (int)whole, &t->job->constants);
+    if (!left)
+        return;
+    _Alignas(LINE_BYTES) char chunks[KILN_SLOTS][KILN_BINARY_CHUNK * sizeof(double)];
+    kiln_strip padded[KILN_SLOTS] = {{chunks[KILN_SLOT_OUT], strip[KILN_SLOT_OUT].dtype}};
     for (int slot = KILN_SLOT_A; slot < t->job->slots; slot++) {
-        const size_t size = t->sizes[slot];
-        const matrix first_element = {data[slot] + first * size};
-        copy_matrix((matrix){padded[slot], 1}, first_element, 1, KILN_BINARY_CHUNK, t->sizes[slot]);
-        memcpy(padded[slot], first_element.data, count * size);
+        padded[slot] = strip[slot];
+        if (strip[slot].repeats)
+            continue;
+        const matrix rest = {(char *)strip[slot].data + whole * t->sizes[slot]};
+        fill_matrix(chunks[slot], rest, 1, KILN_BINARY_CHUNK, t->sizes[slot]);
+        padded[slot].data = memcpy(chunks[slot], rest.data, left * t->sizes[slot]);
     }
-    const double sum = compute_step(t, own, padded, 0, KILN_BINARY_CHUNK, count);
+    t->kernel(padded, KILN_BINARY_CHUNK, &t->job->constants);
     const size_t size = t->sizes[KILN_SLOT_OUT];
-    if (!t->job->total)
-        memcpy(data[KILN_SLOT_OUT] + first * size, padded[KILN_SLOT_OUT], count * size);
-    return sum;
+    memcpy((char *)strip[KILN_SLOT_OUT].data + whole * size, chunks[KILN_SLOT_OUT], left * size);
 }
 
+// Returns the tile's sum in a reduction.
 static double compute_tile(const tiling *t, buffers *own, const tile *here) {
     const kiln_binary_job *job = t->job;
-    const int count = here->rows * here->columns, whole = count & -KILN_BINARY_CHUNK;
-    const matrix out = job->total ? (matrix){0} : in_memory(t, here, KILN_SLOT_OUT);
-    const bool unpacks = !job->total && !is_contiguous(out, here);
-    char *data[KILN_SLOTS] = {unpacks ? own->packed[KILN_SLOT_OUT] : out.data};
-    for (int slot = KILN_SLOT_A; slot < job->slots; slot++)
-        data[slot] = pack_input(t, own, here, slot);
+    strips all = {.count = t->by_row ? here->rows : 1,
+                  .length = here->columns * (t->by_row ? 1 : here->rows)};
+    for (int slot = 0; slot < job->slots; slot++)
+        prepare_strips(t, own, here, slot, &all);
     own->last = *here;
-    if (job->entry->divides && !kiln_is_floating(t->working) &&
-        has_zero(data[KILN_SLOT_B], t->working, count))
-        report_zero_divisors(t, here, data[KILN_SLOT_B]);
 
-    double sum = 0;
-    for (int first = 0; first < whole; first += t->step) {
-        const int taken = (int)kiln_min(t->step, whole - first);
-        sum += compute_step(t, own, data, first, taken, taken);
+    for (int64_t i = 0; i < all.count; i++) {
+        kiln_strip strip[KILN_SLOTS];
+        for (int slot = 0; slot < job->slots; slot++) {
+            strip[slot] = all.first[slot];
+            strip[slot].data = (char *)strip[slot].data + i * all.advance[slot];
+        }
+        if (job->entry->divides && !kiln_is_floating(job->constants.dtype))
+            report_zero_divisors(t, here, strip[KILN_SLOT_B], (int)i * all.length, all.length);
+        compute_strip(t, strip, all.length);
     }
-    if (whole < count)
-        sum += compute_remainder(t, own, data, whole, count - whole);
-    if (unpacks)
-        copy_matrix(out, (matrix){data[KILN_SLOT_OUT], 1, here->columns}, here->rows, here->columns,
+
+    const matrix results = {own->packed[KILN_SLOT_OUT], 1, here->columns};
+    if (job->total)
+        return sum_of(results.data, t->dtypes[KILN_SLOT_OUT], here->rows * here->columns);
+    if (needs_packing(t, here, KILN_SLOT_OUT))
+        copy_matrix(in_memory(t, here, KILN_SLOT_OUT), results, here->rows, here->columns,
                     t->sizes[KILN_SLOT_OUT]);
-    return sum;
+    return 0;
 }
 
 static double compute_part(const tiling *t, int part, int parts) {
@@ -216,8 +230,8 @@ static double compute_all(const kiln_device *device, const kiln_binary_job *job,
     return sum;
 }
 
-void KILN_ISA_NAME(kiln_binary_run)(const kiln_device *device, const kiln_binary_job *job,
-                                    kiln_fault_log faults) {
+void KILN_ISA_NAME(kiln_run_binary_job)(const kiln_device *device, const kiln_binary_job *job,
+                                        kiln_fault_log faults) {
     const double sum = job->count ? compute_all(device, job, faults) : 0;
     if (job->total)
         kiln_store_total(job->total, job->constants.dtype, sum / job->divisor);

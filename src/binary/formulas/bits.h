@@ -12,21 +12,16 @@ HELPER number TYPED(number_of)(wrapping bits) {
     return x;
 }
 
-// The same two in the format of `dtype`, which may be narrower than `number`.
-HELPER wrapping TYPED(encode)(number x, kiln_dtype dtype) {
-#if KILN_BITS == 32
-    if (kiln_is_half(dtype))
-        return dtype == KILN_F16 ? kiln_float_to_f16(x) : kiln_float_to_bf16(x);
-#endif
-    return TYPED(bits_of)(x);
-}
-
-HELPER number TYPED(decode)(wrapping bits, kiln_dtype dtype) {
-#if KILN_BITS == 32
-    if (kiln_is_half(dtype))
-        return dtype == KILN_F16 ? kiln_f16_to_float((uint16_t)bits) : kiln_bf16_to_float((uint16_t)bits);
-#endif
-    return TYPED(number_of)(bits);
+// The nearest number of type `dtype` above or below a magnitude, which lies in a type at least as wide.
+HELPER number TYPED(neighbour)(number magnitude, bool above, kiln_dtype dtype) {
+    const int is_f16 = KILN_BITS == 32 && dtype == KILN_F16, is_bf16 = KILN_BITS == 32 && dtype == KILN_BF16;
+    const wrapping spare = (wrapping)is_f16 * 0x1fff + (wrapping)is_bf16 * 0xffff;
+    // An f16's infinity is where 65536 would be, and its subnormals are spaced like the binade above them.
+    const number limit = is_f16 ? 65536 : (number)INFINITY, least_normal = (number)is_f16 * 0x1p-14f;
+    const number lift =
+        (magnitude < least_normal) | ((magnitude == least_normal) & !above) ? least_normal : 0;
+    const wrapping bits = TYPED(bits_of)((magnitude < limit ? magnitude : limit) + lift);
+    return TYPED(number_of)(above ? (bits | spare) + 1 : (bits - 1) & ~spare) - lift;
 }
 
 HELPER number TYPED(exponent_bias)(void) {

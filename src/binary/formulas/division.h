@@ -7,26 +7,33 @@ HELPER bool TYPED(has_small_quotient)(number a, number b) {
     return (fabs(a) < fabs(b) * (KILN_BITS == 64 ? 0x1p50f : 0x1p21f)) & (fabs(b) < (number)INFINITY);
 }
 
+// Whether a remainder lies on the other side of zero from its divisor.
+HELPER bool TYPED(opposes)(number remainder, number b) {
+    return ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0));
+}
+
 #else
 
-// C's quotient, but the lowest number divided by -1 wraps.
-HELPER number TYPED(quotient)(number a, number b) {
+// C's quotient, but the lowest number divided by -1 wraps. A floating division with bits to spare is as
+// exact, and unlike integer division it is quick and has vectors.
+HELPER number TYPED(quotient)(number a, number b, kiln_dtype dtype) {
+    if (KILN_BITS == 32 && dtype != KILN_I32)
+        return (number)((float)a / (float)b);
     const number divisor = b == -1 ? 1 : b;
-#    if KILN_BITS == 32 && !defined(__cplusplus)
-    const number q = (number)((double)a / divisor); // As exact, and unlike integer division it has vectors.
+#    if KILN_BITS == 32 && !defined(__cplusplus) // Many GPUs are slow at doubles.
+    const number q = (number)((double)a / divisor);
 #    else
     const number q = a / divisor;
 #    endif
     return b == -1 ? (number)(0 - (wrapping)q) : q;
 }
 
-HELPER number TYPED(rest)(number a, number b) {
-    return (number)((wrapping)a - (wrapping)TYPED(quotient)(a, b) * (wrapping)b);
+HELPER number TYPED(rest)(number a, number b, kiln_dtype dtype) {
+    return (number)((wrapping)a - (wrapping)TYPED(quotient)(a, b, dtype) * (wrapping)b);
+}
+
+HELPER bool TYPED(opposes)(number remainder, number b) {
+    return (remainder != 0) & ((remainder ^ b) < 0);
 }
 
 #endif
-
-// Whether a remainder lies on the other side of zero from its divisor.
-HELPER bool TYPED(opposes)(number remainder, number b) {
-    return ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0));
-}

@@ -13,6 +13,10 @@ HELPER int TYPED(trailing_zeros)(wrapping x) {
 }
 
 HELPER wrapping TYPED(common_divisor)(wrapping x, wrapping y) {
+#if KILN_BITS == 64 && defined(__cplusplus) // A GPU's registers have 32 bits.
+    if ((x | y) >> 32 == 0)
+        return common_divisor_i32((uint32_t)x, (uint32_t)y);
+#endif
     if (x == 0 || y == 0)
         return x | y;
     const int twos = TYPED(trailing_zeros)(x | y);

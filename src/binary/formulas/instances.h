@@ -23,14 +23,14 @@
 #include "binary/formulas/instance.h"
 
 #define KILN_FLOATING 0
-#define KILN_SUFFIX i64
-#define KILN_BITS 64
-#define number int64_t
-#include "binary/formulas/instance.h"
-
-#define KILN_FLOATING 0
 #define KILN_SUFFIX i32
 #define KILN_BITS 32
 #define number int32_t
+#include "binary/formulas/instance.h"
+
+#define KILN_FLOATING 0
+#define KILN_SUFFIX i64
+#define KILN_BITS 64
+#define number int64_t
 #include "binary/formulas/instance.h"
 // NOLINTEND(bugprone-macro-parentheses)

@@ -3,18 +3,19 @@
 // It adds N terms directly, and the rest, from w = q + N, by the Euler-Maclaurin formula:
 //     w^(1-x) * (1/(x-1) + 1/(2w) + the sum over j = 1..M of B(2j)/(2j)! * x(x+1)...(x+2j-2) / w^2j).
 // Over all x > 1 and q > 0 what that leaves out is, relative to the result, at most about
-// ((2M+1) / (2 pi e N))^(2M+1) / pi: 6e-9 for f32 and 3e-18 for f64. So no argument needs a longer loop.
+// ((2M+1) / (2 pi e N))^(2M+1) / pi: 6e-9 for f32 and 2e-17 for f64. So no argument needs a longer loop.
 #undef ZETA_N
 #undef ZETA_M
-#define ZETA_N (KILN_BITS == 64 ? 7 : 3)
-#define ZETA_M (KILN_BITS == 64 ? 12 : 6)
+#define ZETA_N (KILN_BITS == 64 ? 6 : 3)
+#define ZETA_M (KILN_BITS == 64 ? 16 : 6)
 
 // B(2j) / (2j)!
 HELPER number TYPED(bernoulli_ratio)(int j) {
-    static const double ratios[] = {0.08333333333333333,    -0.001388888888888889,   3.306878306878307e-05,
-                                    -8.267195767195768e-07, 2.08767569878681e-08,    -5.284190138687493e-10,
-                                    1.3382536530684679e-11, -3.3896802963225827e-13, 8.586062056277845e-15,
-                                    -2.174868698558062e-16, 5.5090028283602295e-18,  -1.3954464685812522e-19};
+    static const double ratios[] = {
+        0.08333333333333333,   -0.001388888888888889,  3.306878306878307e-05,  -8.267195767195768e-07,
+        2.08767569878681e-08,  -5.284190138687493e-10, 1.3382536530684679e-11, -3.3896802963225827e-13,
+        8.586062056277845e-15, -2.174868698558062e-16, 5.5090028283602295e-18, -1.3954464685812522e-19,
+        3.534707039629467e-21, -8.953517427037546e-23, 2.267952452337683e-24,  -5.744790668872202e-26};
     return (number)ratios[j - 1];
 }
 

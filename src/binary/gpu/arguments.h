@@ -1,7 +1,7 @@
 // How a GPU kernel finds its elements. One kernel per operator and type serves every layout, because the
 // host describes the layout in data: see plan.c.
 //
-// A thread computes a run of up to kiln_run_length elements, which lie a fixed step apart in each tensor.
+// A thread computes a run of up to KILN_RUN_LENGTH elements, which lie a fixed step apart in each tensor.
 // Runs are numbered in mixed radix, and each digit, an axis, moves each tensor by a stride.
 #pragma once
 
@@ -14,9 +14,7 @@ enum {
 };
 
 // 16 bytes, the widest load, except that 16 unrolled copies of a formula would not repay their compile time.
-KILN_INLINE int kiln_run_length(int element_bytes) {
-    return element_bytes == 1 ? 8 : 16 / element_bytes;
-}
+#define KILN_RUN_LENGTH(element_bytes) ((element_bytes) == 1 ? 8 : 16 / (element_bytes))
 
 // A place, or a move. The host keeps each launch within 32 bits; only a run that is skipped can wrap.
 typedef struct {
@@ -34,7 +32,7 @@ typedef struct {
     kiln_number scalar;
     int32_t step;
     bool packed; // Each run is contiguous and aligned.
-} kiln_run_source;
+} kiln_run_tensor;
 
 typedef struct {
     uint32_t runs;
@@ -42,7 +40,8 @@ typedef struct {
     uint32_t spacing_bits; // Neighbours in a run are 2^spacing_bits apart along their loop.
     int inner_axes;
     kiln_place outermost; // That axis needs no division.
-    kiln_run_source tensors[KILN_SLOTS];
+    kiln_run_tensor tensors[KILN_SLOTS];
+    bool both_packed; // a and b
     kiln_dtype b_dtype;
     kiln_binary_constants constants;
 
@@ -61,5 +60,5 @@ typedef struct {
     kiln_dtype dtype;
 } kiln_total_arguments;
 
-KILN_EXTERN kiln_status kiln_binary_total_gpu(const kiln_device *device,
+KILN_EXTERN kiln_status kiln_add_partial_sums(const kiln_device *device,
                                               const kiln_total_arguments *arguments, kiln_stream stream);

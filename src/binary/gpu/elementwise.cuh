@@ -9,40 +9,38 @@ namespace {
 
 // Out of line, like the other rare paths: a thread's elements share one copy.
 [[maybe_unused]] __device__ __attribute__((noinline)) void
-report_zero_divisors(const kiln_binary_arguments &arguments, uint32_t first, int last, uint32_t zeros) {
+report_zero_divisors(const kiln_binary_arguments &arguments, uint32_t first, uint32_t last, uint32_t zeros) {
+    const Span out = {arguments.tensors[KILN_SLOT_OUT], first, last};
 #pragma unroll 1
-    for (int i = 0; i <= last; i++)
+    for (uint32_t i = 0; zeros >> i && i <= last; i++)
         if (zeros >> i & 1)
-            report_fault(
-                arguments.faults, KILN_FAULT_DIVISOR,
-                arguments.out_offset + offset_in_run(arguments.tensors[KILN_SLOT_OUT], first, i, last), 0);
+            report_fault(arguments.faults, KILN_FAULT_DIVISOR, arguments.out_offset + out.offset(i), 0);
 }
 
 template <kiln_dtype DTYPE, bool GRADIENT>
 struct Elementwise {
     using Number = typename Format<DTYPE>::Number;
     static constexpr int RUN = Format<DTYPE>::RUN;
-    static constexpr bool FLOATING = Number(0.5) != 0;
+    static constexpr bool FLOATING = Number(0.5) != 0, HALF = DTYPE == KILN_F16 || DTYPE == KILN_BF16;
     static constexpr bool DIVIDES = KILN_DIVIDES && !FLOATING,
                           REDUCES = KILN_REDUCIBLE && FLOATING && !GRADIENT;
 
     const kiln_binary_arguments &arguments;
     kiln_place place;
-    int last;
+    uint32_t last; // in the loop that the run follows, counted from the run's start
 
-    KILN_DEVICE Run<DTYPE> run_of(kiln_slot slot) const {
-        Run<DTYPE> run = {arguments.tensors[slot], place.offsets[slot], last};
-        return run;
+    KILN_DEVICE Span span_of(kiln_slot slot) const {
+        return {arguments.tensors[slot], place.offsets[slot], last};
     }
 
-    KILN_DEVICE void load(Number (&a)[RUN], Number (&b)[RUN], Number (&upstream)[RUN]) const {
-        Run<DTYPE> a_run = run_of(KILN_SLOT_A), b_run = run_of(KILN_SLOT_B),
-                   upstream_run = run_of(KILN_SLOT_UPSTREAM);
+    KILN_DEVICE void load(bool packed, Number (&a)[RUN], Number (&b)[RUN], Number (&upstream)[RUN]) const {
+        Run<DTYPE> a_run(span_of(KILN_SLOT_A), packed), b_run(span_of(KILN_SLOT_B), packed),
+            upstream_run(span_of(KILN_SLOT_UPSTREAM), false);
         a_run.fetch();
         if constexpr (GRADIENT)
             upstream_run.fetch();
         if constexpr (KILN_INTEGER_B) {
-            load_integers(b_run.tensor, arguments.b_dtype, b_run.first, last, b);
+            load_integers(span_of(KILN_SLOT_B), arguments.b_dtype, b);
         } else {
             b_run.fetch();
             b_run.template unpack<KILN_EXACT>(b);
@@ -61,31 +59,52 @@ struct Elementwise {
         return value(a, b, DTYPE, constants);
     }
 
+    // A float is ample for the sum of one 16-bit run, and their mean cannot overflow it.
+    KILN_DEVICE double sum_of(const Number (&results)[RUN]) const {
+        Number mean = 0;
+        double sum = 0;
+#pragma unroll
+        for (uint32_t i = 0; i < RUN; i++) {
+            if (HALF && i <= last)
+                mean += results[i] * (Number(1) / RUN);
+            else if (i <= last)
+                sum += (double)results[i];
+        }
+        return HALF ? (double)mean * RUN : sum;
+    }
+
     // Stores the run, or adds it to `sum`.
     KILN_DEVICE void process(double &sum) const {
         Number a[RUN], b[RUN], upstream[RUN] = {}, results[RUN];
-        load(a, b, upstream);
+        // A thread of 16-bit floats has few instructions to spare, so its commonest case gets straight code.
+        if (HALF && !KILN_INTEGER_B && arguments.both_packed && last >= RUN - 1)
+            load(true, a, b, upstream);
+        else
+            load(false, a, b, upstream);
         uint32_t zeros = 0;
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             results[i] = compute(a[i], b[i], upstream[i]);
             zeros |= (uint32_t)(DIVIDES && b[i] == 0) << i;
         }
-        if (REDUCES && arguments.partial_sums) {
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                sum += (double)(i <= last ? results[i] : 0);
-        } else {
-            run_of(KILN_SLOT_OUT).store(results);
-        }
+        if (REDUCES && arguments.partial_sums)
+            sum += sum_of(results);
+        else
+            Run<DTYPE>(span_of(KILN_SLOT_OUT), false).store(results);
         if constexpr (DIVIDES)
             if (zeros)
                 report_zero_divisors(arguments, place.offsets[KILN_SLOT_OUT], last, zeros);
     }
 };
 
+// As many as the formulas allow without spilling registers: they keep the loads in flight.
+template <bool GRADIENT>
+constexpr int RESIDENT_BLOCKS = KILN_COSTLY ? 3
+                                : GRADIENT  ? 5
+                                            : 6;
+
 template <kiln_dtype DTYPE, bool GRADIENT>
-KILN_KERNEL(KILN_BINARY_THREADS, KILN_COSTLY ? 3 : 4)
+KILN_KERNEL(KILN_BINARY_THREADS, RESIDENT_BLOCKS<GRADIENT>)
 elementwise(KILN_ARGUMENTS(kiln_binary_arguments) arguments) {
     using Thread = Elementwise<DTYPE, GRADIENT>;
     if (Thread::REDUCES && arguments.partial_sums)
@@ -96,8 +115,8 @@ elementwise(KILN_ARGUMENTS(kiln_binary_arguments) arguments) {
         const kiln_place place = locate(arguments, run);
         if (place.along >= arguments.along_size || place.across >= arguments.across_size)
             continue;
-        const int further = (int)((arguments.along_size - 1 - place.along) >> arguments.spacing_bits);
-        Thread{arguments, place, further < Thread::RUN - 1 ? further : Thread::RUN - 1}.process(sum);
+        Thread{arguments, place, (arguments.along_size - 1 - place.along) >> arguments.spacing_bits}.process(
+            sum);
     }
     if constexpr (Thread::REDUCES) {
         if (!arguments.partial_sums)

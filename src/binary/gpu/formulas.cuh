@@ -18,7 +18,7 @@ static KILN_DEVICE number value(KILN_FORMULA_ARGUMENTS) {
 #elif !KILN_FLOATING && KILN_HAS_INTEGERS
 
 static KILN_DEVICE number value(KILN_FORMULA_ARGUMENTS) {
-    return KILN_DIVIDES && b == 0 ? 0 : TYPED(kiln_value)(a, b, dtype, kiln_constants);
+    return TYPED(kiln_integer_value)(a, b, dtype, kiln_constants);
 }
 
 #endif

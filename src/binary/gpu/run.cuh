@@ -15,7 +15,7 @@ struct Format;
         using Stored = stored;                                                                               \
         using Word = word;                                                                                   \
         using Number = working;                                                                              \
-        static constexpr int RUN = sizeof(stored) == 1 ? 8 : 16 / sizeof(stored);                            \
+        static constexpr int RUN = KILN_RUN_LENGTH(sizeof(stored));                                          \
     }
 KILN_FORMAT(KILN_F16, uint16_t, uint32_t, float);
 KILN_FORMAT(KILN_BF16, uint16_t, uint32_t, float);
@@ -55,72 +55,57 @@ KILN_DEVICE kiln_place locate(const kiln_binary_arguments &arguments, uint32_t r
     return place;
 }
 
-// A run that is cut short repeats its last element, so that no load or store needs a condition.
-KILN_DEVICE int32_t offset_in_run(const kiln_run_source &tensor, uint32_t first, int i, int last) {
-    return (int32_t)first + (i < last ? i : last) * tensor.step;
-}
+// Where a thread's run lies in one tensor.
+struct Span {
+    const kiln_run_tensor &tensor;
+    uint32_t first;
+    uint32_t last; // A run that is cut short repeats this element, so that no access needs a condition.
+
+    KILN_DEVICE int32_t offset(uint32_t i) const {
+        return (int32_t)(first + min(i, last) * tensor.step);
+    }
+    template <class T>
+    KILN_DEVICE T &at(uint32_t i) const {
+        return static_cast<T *>(tensor.data)[offset(i)];
+    }
+};
 
 template <kiln_dtype DTYPE>
-struct Run {
+class Run {
     using Stored = typename Format<DTYPE>::Stored;
     using Word = typename Format<DTYPE>::Word;
     using Number = typename Format<DTYPE>::Number;
-    static constexpr int RUN = Format<DTYPE>::RUN, PER_WORD = sizeof(Word) / sizeof(Stored);
-    static constexpr int BITS = 8 * sizeof(Stored);
+    static constexpr int RUN = Format<DTYPE>::RUN, BITS = 8 * sizeof(Stored),
+                         PER_WORD = BITS < 32 ? 32 / BITS : 1;
 
     struct alignas(RUN * sizeof(Stored)) Packet {
         Word words[RUN / PER_WORD];
     };
 
-    const kiln_run_source &tensor;
-    uint32_t first;
-    int last;
-    Word words[RUN]; // as loaded: a Packet, or an element in each
+    const Span span;
+    const bool known_packed;
+    Word words[RUN] = {}; // as loaded: a Packet, or an element in each
 
     KILN_DEVICE bool is_packed() const {
-        return tensor.packed && last == RUN - 1;
+        return known_packed || (span.tensor.packed && span.last >= RUN - 1);
     }
 
-    // Starts the loads and uses none of them, so that those of all operands are in flight together.
-    KILN_DEVICE void fetch() {
-        const Stored *data = static_cast<const Stored *>(tensor.data);
-        if (is_packed()) {
-            const Packet packet = *reinterpret_cast<const Packet *>(data + (int32_t)first);
-#pragma unroll
-            for (int i = 0; i < RUN / PER_WORD; i++)
-                words[i] = packet.words[i];
-        } else if (data) {
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                words[i] = data[offset_in_run(tensor, first, i, last)];
-        }
+    KILN_DEVICE Packet &packet_in_memory() const {
+        return reinterpret_cast<Packet &>(span.at<Stored>(0));
     }
 
     template <bool EXACT>
     static KILN_DEVICE Number widen(Word word, int field) {
         if constexpr (DTYPE == KILN_BF16) {
             return kiln_float_of(field ? word & 0xffff0000 : word << 16);
-        } else if constexpr (DTYPE ==
-                             KILN_F16) { // The conversion drops a NaN's sign, which copysign can see.
+        } else if constexpr (DTYPE == KILN_F16) {
+            // The conversion drops a NaN's sign, which copysign can see.
             const uint32_t sign = EXACT ? (field ? word : word << 16) & 0x80000000 : 0;
             return kiln_float_of(kiln_bits_of(f16_to_float((uint16_t)(word >> 16 * field))) | sign);
         } else if constexpr (PER_WORD > 1) {
             return (Stored)(word >> BITS * field);
         } else {
             return word;
-        }
-    }
-
-    template <bool EXACT>
-    KILN_DEVICE void unpack(Number (&numbers)[RUN]) const {
-        if (PER_WORD > 1 && is_packed()) {
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                numbers[i] = widen<EXACT>(words[i / PER_WORD], i % PER_WORD);
-        } else {
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                numbers[i] = tensor.data ? widen<EXACT>(words[i], 0) : number_as<Number>(tensor.scalar);
         }
     }
 
@@ -140,48 +125,81 @@ struct Run {
         }
     }
 
+public:
+    KILN_DEVICE Run(Span span, bool known_packed) : span(span), known_packed(known_packed) {}
+
+    // Starts the loads and uses none of them, so that those of all operands are in flight together.
+    KILN_DEVICE void fetch() {
+        if (is_packed()) {
+            const Packet packet = packet_in_memory();
+#pragma unroll
+            for (int i = 0; i < RUN / PER_WORD; i++)
+                words[i] = packet.words[i];
+        } else if (span.tensor.data) {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                words[i] = span.at<Stored>(i); // NOLINT(bugprone-signed-char-misuse): an i8 is a number
+        }
+    }
+
+    template <bool EXACT>
+    KILN_DEVICE void unpack(Number (&numbers)[RUN]) {
+        if constexpr (PER_WORD > 1) {
+#pragma unroll
+            for (int i = 0; i < RUN / PER_WORD; i++)
+                first_use_here(words[i]);
+        }
+        if (is_packed()) {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                numbers[i] = widen<EXACT>(words[i / PER_WORD], i % PER_WORD);
+        } else {
+#pragma unroll
+            for (int i = 0; i < RUN; i++)
+                numbers[i] =
+                    span.tensor.data ? widen<EXACT>(words[i], 0) : number_as<Number>(span.tensor.scalar);
+        }
+    }
+
     KILN_DEVICE void store(const Number (&numbers)[RUN]) const {
-        Stored *data = static_cast<Stored *>(tensor.data);
         Packet packet;
 #pragma unroll
         for (int i = 0; i < RUN / PER_WORD; i++)
             packet.words[i] = narrow(numbers + i * PER_WORD);
         if (is_packed()) {
-            *reinterpret_cast<Packet *>(data + (int32_t)first) = packet;
+            packet_in_memory() = packet;
             return;
         }
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             if constexpr (PER_WORD > 1)
-                data[offset_in_run(tensor, first, i, last)] =
-                    (Stored)(packet.words[i / PER_WORD] >> BITS * (i % PER_WORD));
+                span.at<Stored>(i) = (Stored)(packet.words[i / PER_WORD] >> BITS * (i % PER_WORD));
             else
-                data[offset_in_run(tensor, first, i, last)] = packet.words[i];
+                span.at<Stored>(i) = packet.words[i];
         }
     }
 };
 
-// An operand that may have any integer type, as whole numbers of the working type.
 template <class Stored, class Number, int RUN>
-KILN_DEVICE void load_as(const kiln_run_source &tensor, uint32_t first, int last, Number (&numbers)[RUN]) {
+KILN_DEVICE void load_as(Span span, Number (&numbers)[RUN]) {
 #pragma unroll
     for (int i = 0; i < RUN; i++)
-        numbers[i] = (Number) static_cast<const Stored *>(tensor.data)[offset_in_run(tensor, first, i, last)];
+        numbers[i] = (Number)span.at<Stored>(i);
 }
 
+// An operand that may have any integer type, as whole numbers of the working type.
 template <class Number, int RUN>
-KILN_DEVICE void load_integers(const kiln_run_source &tensor, kiln_dtype dtype, uint32_t first, int last,
-                               Number (&numbers)[RUN]) {
+KILN_DEVICE void load_integers(Span span, kiln_dtype dtype, Number (&numbers)[RUN]) {
     switch (dtype) {
-    case KILN_U8: return load_as<uint8_t>(tensor, first, last, numbers);
-    case KILN_I8: return load_as<int8_t>(tensor, first, last, numbers);
-    case KILN_I16: return load_as<int16_t>(tensor, first, last, numbers);
-    case KILN_I32: return load_as<int32_t>(tensor, first, last, numbers);
-    case KILN_I64: return load_as<int64_t>(tensor, first, last, numbers);
+    case KILN_U8: return load_as<uint8_t>(span, numbers);
+    case KILN_I8: return load_as<int8_t>(span, numbers);
+    case KILN_I16: return load_as<int16_t>(span, numbers);
+    case KILN_I32: return load_as<int32_t>(span, numbers);
+    case KILN_I64: return load_as<int64_t>(span, numbers);
     default:
 #pragma unroll
         for (int i = 0; i < RUN; i++)
-            numbers[i] = number_as<Number>(tensor.scalar);
+            numbers[i] = number_as<Number>(span.tensor.scalar);
     }
 }
 

@@ -19,7 +19,7 @@ KILN_KERNEL(THREADS, 1) add_partial_sums(KILN_ARGUMENTS(kiln_total_arguments) a)
 
 } // namespace
 
-kiln_status kiln_binary_total_gpu(const kiln_device *device, const kiln_total_arguments *arguments,
+kiln_status kiln_add_partial_sums(const kiln_device *device, const kiln_total_arguments *arguments,
                                   kiln_stream stream) {
     kiln_grid grid = {1, THREADS};
     grid.early = arguments->count > 0;

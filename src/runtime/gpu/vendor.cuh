@@ -135,6 +135,13 @@ KILN_DEVICE uint16_t pack_fp8(float low, float high, kiln_dtype dtype) {
 #endif
 }
 
+// Keeps the compiler from moving the use of a loaded word up to its load, where it would hold up later loads.
+KILN_DEVICE void first_use_here(uint32_t &word) {
+#if KILN_PTX
+    asm volatile("" : "+r"(word));
+#endif
+}
+
 // ---- Cache hints
 
 // Starts to bring the address into L2.

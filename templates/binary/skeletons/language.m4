@@ -42,10 +42,12 @@ m4_define([<KILN_REFUSE_TEXT>], [<m4_regexp([<$*>], [<\`\.\([
     [<'\2' is not a marker, and C belongs after VALUE, EXCEPT, GRADIENT or HELPERS>])>])>])
 
 // KILN_MARKER(NAME, least arguments, most arguments, usage, action)
-m4_define([<KILN_MARKER>], [<m4_define([<$1>],
-    [<KILN_CLOSE[<>]KILN_CHECK_MARKER([<$1>], $2, $3, [<$4>], $>][<#, [<$>][<*>])$5>])>])
+m4_define([<KILN_MARKER>], [<m4_define([<KILN_DO_$1>], [<$5>])m4_define([<$1>],
+    [<KILN_CLOSE[<>]KILN_CHECK_MARKER([<$1>], $2, $3, [<$4>], $>][<#, $>][<@)KILN_DO([<$1>], $>][<@)>])>])
+m4_define([<KILN_DO>], [<KILN_DO_$1(KILN_TRIM([<$2>]), KILN_TRIM([<$3>]), KILN_TRIM([<$4>]))>])
+m4_define([<KILN_TRIM>], [<m4_regexp([<$1>], [<.*[^ ]>], [<[<\&>]>])>])
 m4_define([<KILN_CHECK_MARKER>], [<m4_dnl
-m4_ifelse(m4_index([<$6>], [<
+m4_ifelse(m4_index([<$6$7$8$9>], [<
 >]), -1, [<>], [<KILN_ERROR([<$1 must stand on one line; look for a missing parenthesis>])>])m4_dnl
 KILN_ARITY($5, $2, $3, [<$4>])m4_dnl
 KILN_IF([<END>], [<KILN_ERROR([<$1 comes after END>])>])m4_dnl
@@ -123,7 +125,8 @@ m4_define([<KILN_BLAME_FACT>], [<KILN_ERROR_AT(m4_defn([<KILN_SEEN_$1>]), [<$2>]
 m4_define([<KILN_NEEDS>], [<KILN_IF([<$1>], [<KILN_IF([<$2>], [<>], [<KILN_BLAME_FACT([<$1>], [<$3>])>])>])>])
 m4_define([<KILN_EXCLUDES>], [<KILN_IF([<$1>], [<KILN_IF([<$2>], [<KILN_BLAME_FACT([<$1>], [<$3>])>])>])>])
 
-KILN_NO_CODE(1)m4_include([</dev/stdin>])KILN_CLOSE
+// The spare parentheses close any marker that the template left open, so that it can be blamed.
+KILN_NO_CODE(1)m4_include([</dev/stdin>])KILN_CLOSE))))
 
 KILN_IF([<OPERATOR>], [<>], [<KILN_ERROR_AT(1, [<a template begins with OPERATOR(name)>])>])
 KILN_NEEDS([<OPERATOR>], [<END>], [<this operator has no END>])
