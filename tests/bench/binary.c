@@ -5,13 +5,16 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char usage[] = "Usage: bench_binary [--cpu] [--list | -]\n"
                             "Times the usual cases, lists them, or times those on standard input.\n"
-                            "A case is a line: OPERATOR[:sum|:mean|:gradient] LAYOUT TYPE ELEMENTS\n";
+                            "A case is a line: OPERATOR[:sum|:mean|:gradient|:host] LAYOUT TYPE ELEMENTS\n"
+                            "With :host the time is the caller's, in a long series of calls.\n";
 
 typedef struct {
     char op[48], layout[24], type[8];
@@ -21,7 +24,7 @@ typedef struct {
 typedef struct {
     const bench *b;
     kiln_binary_call call;
-    bool gradient;
+    bool gradient, on_host;
     kiln_tensor a, b_tensor, out;
     kiln_workspace workspace;
 } job;
@@ -96,17 +99,33 @@ static int64_t elements_in(const kiln_tensor *tensor) {
     return count;
 }
 
+// Other programs only ever slow a CPU down, so there the best run counts.
+static double time_job(job *j) {
+    if (j->b->device->kind == KILN_GPU && !j->on_host)
+        return bench_time(j->b, run, j);
+    const int calls = j->on_host ? 100 : 1;
+    double best = INFINITY;
+    for (int round = 0; round < 3 * j->b->runs; round++) {
+        const double start = omp_get_wtime();
+        for (int call = 0; call < calls; call++)
+            bench_require(run(j));
+        best = fmin(best, 1e6 * (omp_get_wtime() - start) / calls);
+        bench_require(kiln_synchronize(j->b->device, j->b->stream));
+    }
+    return best;
+}
+
 static void time_case(const bench *b, bench_case c) {
     printf("%-18s %-14s %-4s %9" PRId64, c.op, c.layout, c.type, c.count);
     kiln_dtype dtype = 0;
     while (dtype < KILN_DTYPES && strcmp(c.type, kiln_dtype_name(dtype)) != 0)
         dtype++;
     const char *mode = strchr(c.op, ':') ? strchr(c.op, ':') : "";
-    job j = {b, .gradient = strcmp(mode, ":gradient") == 0};
+    job j = {b, .gradient = strcmp(mode, ":gradient") == 0, .on_host = strcmp(mode, ":host") == 0};
     j.call.reduction = strcmp(mode, ":sum") == 0    ? KILN_REDUCE_SUM
                        : strcmp(mode, ":mean") == 0 ? KILN_REDUCE_MEAN
                                                     : 0;
-    if (dtype == KILN_DTYPES || c.count < 4 || (*mode && !j.gradient && !j.call.reduction) ||
+    if (dtype == KILN_DTYPES || c.count < 4 || (*mode && !j.gradient && !j.on_host && !j.call.reduction) ||
         !lay_out(&j, c.layout, c.count))
         bench_require(kiln_fail(KILN_INVALID_ARGUMENT, "no such case; see --help"));
     c.op[strcspn(c.op, ":")] = 0;
@@ -123,7 +142,7 @@ static void time_case(const bench *b, bench_case c) {
 
     const int64_t bytes = (elements_in(&j.a) + elements_in(&j.out)) * (int64_t)kiln_dtype_size(dtype) +
                           elements_in(&j.b_tensor) * (int64_t)kiln_dtype_size(b_dtype);
-    printf(" %9.1f %9.1f\n", (double)bytes / b->bytes_per_microsecond, bench_time(b, run, &j));
+    printf(" %9.1f %9.1f\n", (double)bytes / b->bytes_per_microsecond, time_job(&j));
     void *const allocated[] = {j.a.storage.data, j.b_tensor.storage.data, j.out.storage.data,
                                j.workspace.data};
     for (int i = 0; i < KILN_COUNT_OF(allocated); i++)
@@ -141,7 +160,8 @@ static void list_cases(FILE *list, int64_t large) {
         if (op->types & KILN_FLOATING_TYPES)
             list_case(list, op->name, "dense", large);
         if (op->types & KILN_INTEGER_TYPES)
-            fprintf(list, "%s dense i32 %" PRId64 "\n", op->name, large);
+            fprintf(list, "%s dense u8 %" PRId64 "\n%s dense i32 %" PRId64 "\n%s dense i64 %" PRId64 "\n",
+                    op->name, large, op->name, large, op->name, large);
     }
     static const char *const modes[] = {"mse:mean", "huber:mean", "huber:gradient"};
     for (int i = 0; i < KILN_COUNT_OF(modes); i++)
@@ -151,6 +171,7 @@ static void list_cases(FILE *list, int64_t large) {
         "odd-transposed", "narrow", "stepped", "channels",   "channels-last"};
     for (int i = 0; i < KILN_COUNT_OF(layouts); i++)
         list_case(list, "add", layouts[i], large);
+    fputs("add:host dense f32 1024\nadd:host transposed f32 1024\n", list);
     static const char *const smaller[] = {"add", "div_floor", "mse:mean", "zeta"};
     for (int i = 0; i < KILN_COUNT_OF(smaller); i++) {
         list_case(list, smaller[i], "dense", 1 << 10);
@@ -179,6 +200,8 @@ int main(int argc, char **argv) {
     }
     bench b = bench_open(on_cpu);
     b.runs = 7;
+    if (b.device->kind == KILN_GPU) // The driver is still clearing the memory that the copy has released.
+        usleep(100000);
     printf("%-18s %-14s %-4s %9s %9s %9s\n", "operator", "layout", "type", "elements", "floor", "Kiln");
     // NOLINTNEXTLINE(cert-err34-c): time_case checks the count
     for (bench_case c; fscanf(cases, "%47s %23s %7s %" SCNd64, c.op, c.layout, c.type, &c.count) == 4;)

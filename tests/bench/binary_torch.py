@@ -1,6 +1,7 @@
 """Times each case of bench_binary, and then PyTorch on the same case by the same method."""
 
 import argparse
+import functools
 import math
 import statistics
 import subprocess
@@ -25,9 +26,7 @@ TYPES = {
 }
 
 
-def views(
-    layout: str, a: torch.Tensor, b: torch.Tensor, count: int
-) -> tuple[torch.Tensor, Any]:
+def views(layout: str, a: torch.Tensor, b: torch.Tensor, count: int) -> tuple[torch.Tensor, Any]:
     n, images = math.isqrt(count), max(count // (64 * 49), 1)
 
     def shaped(tensor: torch.Tensor, *shape: int) -> torch.Tensor:
@@ -56,13 +55,10 @@ def torch_call(name: str, a: torch.Tensor, b: Any) -> Callable[[], Any]:
     if hasattr(F, f"{name}_loss"):
         parameters = () if name == "mse" else (1.0,)
         if mode == "gradient":
-            backward, one = (
-                getattr(torch.ops.aten, f"{name}_loss_backward"),
-                a.new_ones(()),
-            )
-            return lambda: backward.grad_input(
-                one, a, b, 2, *parameters, grad_input=out
-            )
+            backward = getattr(torch.ops.aten, f"{name}_loss_backward")
+            into = backward.out if name == "huber" else backward.grad_input
+            one = a.new_ones(())
+            return lambda: into(one, a, b, 2, *parameters, grad_input=out)
         loss = getattr(torch._C._nn, f"{name}_loss")
         if mode:
             return lambda: loss(a, b, 1 if mode == "mean" else 2)
@@ -87,36 +83,35 @@ def time_on_gpu(call: Callable[[], Any], sweep: torch.Tensor) -> float:
     return 1e3 * float(start.elapsed_time(end))
 
 
-def time_on_cpu(call: Callable[[], Any]) -> float:
+def time_on_cpu(call: Callable[[], Any], calls: int = 1) -> float:
     start = time.perf_counter()
-    call()
-    return 1e6 * (time.perf_counter() - start)
+    for _ in range(calls):
+        call()
+    return 1e6 * (time.perf_counter() - start) / calls
+
+
+@functools.cache
+def operand(count: int, low: float, high: float, dtype: torch.dtype, device: str) -> torch.Tensor:
+    return torch.empty(max(count, 64 * 49), device=device).uniform_(low, high).to(dtype)
 
 
 def time_torch(case: str, sweep: torch.Tensor | None) -> float:
-    name, layout, type_name, count = case.split()
-    dtype, device = TYPES[type_name], "cpu" if sweep is None else "cuda"
-    room, floating = max(int(count), 64 * 49), dtype.is_floating_point
-    a = (
-        torch.empty(room, device=device)
-        .uniform_(1.1, 10.1 if floating else 100)
-        .to(dtype)
-    )
-    b = torch.empty(room, device=device).uniform_(0.1 if floating else 1, 10)
-    call = torch_call(
-        name,
-        *views(layout, a, b.to(torch.int32 if name == "ldexp" else dtype), int(count)),
-    )
+    name, layout, type_name, elements = case.split()
+    count, dtype, device = int(elements), TYPES[type_name], "cpu" if sweep is None else "cuda"
+    floating = dtype.is_floating_point
+    a = operand(count, 1.1, 10.1 if floating else 100, dtype, device)
+    b = operand(count, 0.1 if floating else 1, 10, torch.int32 if name == "ldexp" else dtype, device)
+    call = torch_call(name, *views(layout, a, b, count))
     try:
-        times = [
-            time_on_cpu(call) if sweep is None else time_on_gpu(call, sweep)
-            for _ in range(3 + RUNS)
-        ]
+        if name.endswith(":host"):
+            return min(time_on_cpu(call, 100) for _ in range(3 * RUNS))
+        if sweep is None:
+            return min(time_on_cpu(call) for _ in range(3 * RUNS))
+        return statistics.median([time_on_gpu(call, sweep) for _ in range(3 + RUNS)][3:])
     except RuntimeError as error:
         if "not implemented for" not in str(error):
             raise
         return math.nan
-    return statistics.median(times[3:])
 
 
 def main() -> None:
@@ -132,15 +127,13 @@ def main() -> None:
     on_cpu = options.cpu or not torch.cuda.is_available()
     command = [options.program, *(["--cpu"] if on_cpu else [])]
     cases = (
-        options.cases.read()
-        if options.cases
-        else subprocess.check_output([*command, "--list"], text=True)
+        options.cases.read() if options.cases else subprocess.check_output([*command, "--list"], text=True)
     )
+    # Idle OpenMP threads spin for a while.
+    pause = 0.03 if on_cpu and torch.get_num_threads() > 1 else 0
     sweep = None if on_cpu else torch.zeros(64 << 20, device="cuda")
 
-    with subprocess.Popen(
-        [*command, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as kiln:
+    with subprocess.Popen([*command, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as kiln:
         assert kiln.stdin and kiln.stdout
         print(kiln.stdout.readline().rstrip(), f"(PyTorch {torch.__version__})")
         print(kiln.stdout.readline().rstrip(), "  PyTorch   ratio")
@@ -149,9 +142,9 @@ def main() -> None:
             row = kiln.stdout.readline()
             if not row.endswith("\n"):
                 raise SystemExit(f"bench_binary stopped at: {case}")
-            time.sleep(0.03 * on_cpu)  # Idle OpenMP threads spin for a while.
+            time.sleep(pause)
             peer = time_torch(case, sweep)
-            time.sleep(0.03 * on_cpu)
+            time.sleep(pause)
             print(
                 f"{row.rstrip()} {peer:9.1f} {peer / max(float(row.split()[-1]), 0.1):7.2f}",
                 flush=True,
