@@ -43,6 +43,10 @@ CHECKED_IDS = 4096  # of each table
 TOLERANCE = {torch.float32: 1e-3, torch.float16: 2e-2}  # of the whole result's norm
 
 
+class DisagreementError(Exception):
+    pass
+
+
 def keep_freed_memory() -> None:
     """Otherwise glibc unmaps each large temporary, and a step that has many is timed on its page faults."""
     m_trim_threshold, m_mmap_max = -1, -4
@@ -75,12 +79,13 @@ class Stopwatch:
 def require_close(what: str, ours: Tensor, theirs: Tensor, tolerance: float) -> None:
     error = float((ours - theirs).norm() / ours.norm())
     if not error <= tolerance:
-        sys.exit(f"error: {what} differs from Kiln's by {error:.2g} of its norm")
+        raise DisagreementError(f"{what} differs from Kiln's by {error:.2g} of its norm")
 
 
 def require_agreement(name: str, load: Workload, batch: Batch, kiln: Kiln, peer: Trainer) -> None:
     """Starts both from the same weights, and compares their outputs and their first update."""
-    checked = [ids[:CHECKED_IDS] for ids in load.ids_by_table(batch)]
+    # Each row counts once. The few hottest would otherwise dominate, and PyTorch sums those in fp16.
+    checked = [ids[:CHECKED_IDS].unique() for ids in load.ids_by_table(batch)]
 
     def checked_rows(trainer: Trainer) -> Tensor:
         tables = zip(trainer.weights(), checked, strict=True)
@@ -110,7 +115,7 @@ def take_turns(trainers: Sequence[Trainer], stopwatch: Stopwatch, seconds: float
 
 
 def compare(
-    name: str, load: Workload, peers: dict[str, type[Fbgemm | Torch]], stopwatch: Stopwatch, seconds: float
+    load: Workload, peers: dict[str, type[Fbgemm | Torch]], stopwatch: Stopwatch, seconds: float
 ) -> dict[str, float]:
     """The step time of Kiln and of each peer that can run it. Only one peer's tables exist at a time."""
     device = stopwatch.cold.device
@@ -123,7 +128,7 @@ def compare(
         if times["Kiln"]:
             kiln.reset()
         peer = kind(load, batch)
-        require_agreement(f"on {name}, {label}", load, batch, kiln, peer)
+        require_agreement(label, load, batch, kiln, peer)
         ours, times[label] = take_turns([kiln, peer], stopwatch, seconds)
         times["Kiln"] += ours
         del peer
@@ -175,11 +180,15 @@ def main() -> None:
     print(f"{hardware}, PyTorch {torch.__version__}; the median step in microseconds")
     print(f"{'workload':<12}", *(f"{column:>10}" for column in columns), f"{'speed-up':>10}")
 
-    speed_ups = []
-    for name in arguments.workloads or WORKLOADS:
+    names, speed_ups = arguments.workloads or WORKLOADS, []
+    for name in names:
         load = WORKLOADS[name].within(arguments.table_gb * 1e9)
-        times = compare(name, load, peers, stopwatch, arguments.seconds)
         release_memory()
+        try:
+            times = compare(load, peers, stopwatch, arguments.seconds)
+        except DisagreementError as error:
+            print(f"{name:<12} not timed: {error}", flush=True)
+            continue
         rivals = [times[label] for label in peers if label in times]
         if shows_recorded:
             times["FBGEMM*"] = RECORDED[name]
@@ -187,6 +196,8 @@ def main() -> None:
         speed_ups.append(min(rivals) / times["Kiln"])
         cells = (f"{times[column]:10.0f}" if column in times else f"{'-':>10}" for column in columns)
         print(f"{name:<12}", *cells, f"{speed_ups[-1]:9.2f}x", flush=True)
+    if len(speed_ups) < len(names):
+        sys.exit("error: some results disagree")
     print(f"Over the faster peer: {statistics.geometric_mean(speed_ups):.2f}x as a geometric mean")
     if shows_recorded:
         print(RECORDED_NOTE)
