@@ -22,7 +22,8 @@ on_cpu() {
 rmse_is_at_most() {
     local last
     last=$(tail -n 1)
-    [[ $last =~ ^test\ RMSE\ 0\.([0-9]{3})$ && 10#${BASH_REMATCH[1]} -le $1 ]] || fail "the last line is: $last"
+    [[ $last =~ ^test\ RMSE\ 0\.([0-9]{3})$ ]] || fail "the last line is: $last"
+    ((10#${BASH_REMATCH[1]} <= $1)) || fail "$last is above 0.$1"
 }
 
 train_step_prints_what_its_comments_say() {
