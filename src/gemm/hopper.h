@@ -11,15 +11,14 @@ enum {
     KILN_HOPPER_MAX_TILES = 32, // all that the rules in templates/gemm/language.m4 allow
 };
 
-// Blocks of a cluster along each dimension; at most one is above 1. A pair along m or n loads the operand
-// that it shares only once (sharing among 4 or 8 leaves 12 of an H100's 132 multiprocessors idle, and was
-// slower). Blocks along k each sum a part of the same tile.
+// Blocks of a cluster along each dimension; at most one is above 1. A pair along n loads its rows of x only
+// once (pairs along m, and sharing among 4 or 8, were no faster). Blocks along k each sum a part of one tile.
 typedef struct {
-    int m, n, k;
+    int n, k;
 } kiln_cluster_shape;
 
 KILN_INLINE int kiln_cluster_blocks(kiln_cluster_shape cluster) {
-    return cluster.m * cluster.n * cluster.k;
+    return cluster.n * cluster.k;
 }
 
 // A CUtensorMap, without the driver's header.

@@ -7,8 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-static const kiln_cluster_shape clusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2},
-                                              {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}};
+static const kiln_cluster_shape clusters[] = {{1, 1}, {2, 1}, {1, 2}, {1, 3}, {1, 4}, {1, 6}, {1, 8}};
 _Static_assert(KILN_PORTABLE_TILES + KILN_HOPPER_MAX_TILES * KILN_COUNT_OF(clusters) <= KILN_GEMM_MAX_PLANS,
                "");
 
@@ -25,8 +24,9 @@ static const struct {
     float per_output_step, accurate_factor, per_stored_row; // the multipliers of one multiprocessor
     float per_step, per_tile;                               // one block's latency
     float block_bytes, l2_bytes, memory_bytes;              // moved in a microsecond
-    float per_last_output;                                  // Nothing hides the last tile's stores,
-    float per_split, per_split_block, per_split_output;     // or the exchange of partial sums.
+    float pair_factor;
+    float per_last_output;                              // Nothing hides the last tile's stores,
+    float per_split, per_split_block, per_split_output; // or the exchange of partial sums.
 } hopper = {
     .per_output_step = 1.57e-5f,
     .accurate_factor = 1.1f,
@@ -34,8 +34,9 @@ static const struct {
     .per_step = 0.14f,
     .per_tile = 0.65f,
     .block_bytes = 123e3f,
-    .l2_bytes = 7.2e6f,
+    .l2_bytes = 12e6f,
     .memory_bytes = 3.1e6f,
+    .pair_factor = 0.99f,
     .per_last_output = 2.6e-5f,
     .per_split = 0.54f,
     .per_split_block = 0.2f,
@@ -84,11 +85,13 @@ static float hopper_time(const kiln_properties *gpu, const kiln_gemm *gemm, cons
     if (tile->m >= 2 * kiln_max(gemm->m, 16))
         return INFINITY; // A flatter tile would do.
     const int places = gpu->resident_clusters[kiln_cluster_blocks(cluster)];
-    const int64_t jobs = gemm->batches * kiln_ceil_div(gemm->m, (int64_t)tile->m * cluster.m) *
+    const int64_t jobs = gemm->batches * kiln_ceil_div(gemm->m, tile->m) *
                          kiln_ceil_div(gemm->n, (int64_t)tile->n * cluster.n);
     if (cluster.k > 1 && jobs > (int64_t)places * tile->resident_blocks)
         return INFINITY; // Splitting k only serves to fill an idle GPU.
     const int64_t turns = kiln_ceil_div(jobs, places);
+    if (cluster.n > 1 && (tile->m < 192 || turns == 1))
+        return INFINITY; // Pairs only pay in long runs of tall tiles.
     const float tiles = (float)turns, waves = (float)kiln_ceil_div(turns, tile->resident_blocks);
     const float steps = (float)kiln_ceil_div(gemm->k, (int64_t)KILN_HOPPER_STEP * cluster.k),
                 depth = steps * KILN_HOPPER_STEP;
@@ -100,14 +103,15 @@ static float hopper_time(const kiln_properties *gpu, const kiln_gemm *gemm, cons
     const float arithmetic = tiles * (float)tile->m * (steps * step + hopper.per_stored_row);
     const float latency = waves * (steps * hopper.per_step + hopper.per_tile);
     const float intake = tiles * depth * (x_rows + w_rows) / hopper.block_bytes;
-    const float l2 = (float)(jobs * cluster.k) * depth *
-                     (x_rows * (float)cluster.m + w_rows * (float)cluster.n) / hopper.l2_bytes;
+    const float l2 =
+        (float)(jobs * kiln_cluster_blocks(cluster)) * depth * (x_rows + w_rows) / hopper.l2_bytes;
     const float memory = bytes / hopper.memory_bytes;
     // These five overlap, though not perfectly when they are close.
     const float overlapped = sqrtf(sqrtf(fourth_power(arithmetic) + fourth_power(latency) +
                                          fourth_power(intake) + fourth_power(l2) + fourth_power(memory)));
     if (cluster.k == 1)
-        return overlapped + hopper.per_last_output * x_rows * (float)tile->n;
+        return overlapped * (cluster.n > 1 ? hopper.pair_factor : 1) +
+               hopper.per_last_output * x_rows * (float)tile->n;
     return overlapped + hopper.per_split + hopper.per_split_block * (float)(cluster.k - 1) +
            hopper.per_split_output * x_rows * (float)tile->n;
 }
@@ -131,9 +135,11 @@ kiln_gemm_plan kiln_gemm_choose_plan(const kiln_properties *gpu, const kiln_gemm
 
 kiln_gemm_plan_name kiln_gemm_name_plan(kiln_gemm_plan plan) {
     kiln_gemm_plan_name name;
-    if (plan.tile)
-        snprintf(name.text, sizeof name.text, "%dx%d in %dx%dx%d", plan.tile->m, plan.tile->n, plan.cluster.m,
-                 plan.cluster.n, plan.cluster.k);
+    if (plan.tile && plan.cluster.k > 1)
+        snprintf(name.text, sizeof name.text, "%dx%d split-%d", plan.tile->m, plan.tile->n, plan.cluster.k);
+    else if (plan.tile)
+        snprintf(name.text, sizeof name.text, "%dx%d %s", plan.tile->m, plan.tile->n,
+                 plan.cluster.n > 1 ? "paired" : "single");
     else
         snprintf(name.text, sizeof name.text, "%dx%d portable", portable_tiles[plan.portable_tile].m,
                  portable_tiles[plan.portable_tile].n);

@@ -24,33 +24,28 @@ static kiln_status map_operand(const kiln_device *device, const kiln_gemm *gemm,
 static kiln_status run_on_hopper(const kiln_device *device, const kiln_gemm *gemm, kiln_gemm_plan plan,
                                  kiln_stream stream) {
     const kiln_hopper_tile *tile = plan.tile;
-    const int job_m = tile->m * plan.cluster.m, job_n = tile->n * plan.cluster.n;
     kiln_hopper_arguments a = {
         .gemm = *gemm,
         .cluster = plan.cluster,
-        .jobs_m = (uint32_t)kiln_ceil_div(gemm->m, job_m),
-        .jobs_n = (uint32_t)kiln_ceil_div(gemm->n, job_n),
+        .jobs_m = (uint32_t)kiln_ceil_div(gemm->m, tile->m),
+        .jobs_n = (uint32_t)kiln_ceil_div(gemm->n, (int64_t)tile->n * plan.cluster.n),
         .steps = (int)kiln_ceil_div(gemm->k, KILN_HOPPER_STEP),
         .y_is_aligned = gemm->n % 8 == 0 && (uintptr_t)gemm->y.data % 16 == 0,
         .y_exceeds_l2 = 2 * gemm->batches * gemm->m * gemm->n > (int64_t)device->properties.l2_bytes,
     };
     a.jobs = (uint32_t)gemm->batches * a.jobs_m * a.jobs_n;
-    a.band = (uint32_t)kiln_min(kiln_ceil_div(band_rows(device, gemm), job_m), a.jobs_m);
-
-    const int cluster_blocks = kiln_cluster_blocks(plan.cluster);
-    const int64_t clusters =
-        kiln_min(a.jobs, device->properties.resident_clusters[cluster_blocks] * tile->resident_blocks);
+    a.band = (uint32_t)kiln_min(kiln_ceil_div(band_rows(device, gemm), tile->m), a.jobs_m);
     a.w.read_once = a.jobs_m == 1;
-    // A row of x is also done with at once if all its readers run together. Dropping it saved 3 to 13% on an
-    // H100, except over several waves that drop w as well.
-    const bool band_is_small = 4 * (int64_t)a.band * a.jobs_n <= clusters;
-    a.x.read_once = a.jobs_n == 1 || a.jobs == clusters || (band_is_small && !a.w.read_once);
+    a.x.read_once = a.jobs_n == 1;
     KILN_TRY(map_operand(device, gemm, gemm->x, gemm->m, tile->m, plan.cluster.n, &a.x));
-    KILN_TRY(map_operand(device, gemm, gemm->w, gemm->n, tile->n, plan.cluster.m, &a.w));
+    KILN_TRY(map_operand(device, gemm, gemm->w, gemm->n, tile->n, 1, &a.w));
     if (a.y_is_aligned && plan.cluster.k == 1)
         KILN_TRY(kiln_map_matrices(device, gemm->y, gemm->batches, gemm->m, gemm->n, tile->store_rows, false,
                                    &a.y));
 
+    const int cluster_blocks = kiln_cluster_blocks(plan.cluster);
+    const int64_t clusters =
+        kiln_min(a.jobs, device->properties.resident_clusters[cluster_blocks] * tile->resident_blocks);
     const kiln_grid grid = {.blocks = clusters * cluster_blocks,
                             .threads = tile->threads,
                             .shared_bytes = tile->shared_bytes,

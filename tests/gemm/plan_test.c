@@ -35,7 +35,7 @@ HOST_TEST(gemm_planner_falls_back_only_where_it_must) {
 HOST_TEST(gemm_planner_weighs_every_dimension) {
     require_tiles(t);
     const kiln_gemm_plan large = choose(t, &h100, (kiln_gemm){1, 10240, 10240, 4096});
-    CHECK(large.tile->m >= 192 && large.cluster.m * large.cluster.n == 2, "expected large tiles in pairs");
+    CHECK(large.tile->m >= 192 && large.cluster.n == 2, "expected large tiles in pairs");
     CHECK(choose(t, &h100, (kiln_gemm){24, 3, 3072, 4096}).tile->m == 16, "few rows need the flattest tile");
     CHECK(choose(t, &h100, (kiln_gemm){1, 8, 768, 12288}).cluster.k > 2,
           "few tiles and a long k need a split");

@@ -40,7 +40,7 @@ struct Share {
 
 template <class T>
 KILN_DEVICE void load_operands(const Arguments &a, typename T::Shared &shared) {
-    const Share w = {a.w, a.cluster.m}, x = {a.x, a.cluster.n};
+    const Share w = {a.w, 1}, x = {a.x, a.cluster.n};
     const Steps steps(a);
     Cursor<T> cursor;
     for_each_tile<T>(a, [&](Place place, uint32_t) {
@@ -57,7 +57,7 @@ KILN_DEVICE void load_operands(const Arguments &a, typename T::Shared &shared) {
         await_split_tile(a);
     });
     // The block must outlive its partner's last arrivals at its barriers.
-    if (sharing_blocks(a) > 1)
+    if (a.cluster.n > 1)
 #pragma unroll 1
         for (int i = 0; i < T::STAGES; i++, cursor.advance())
             shared.empty[cursor.stage].wait(cursor.parity ^ 1);
@@ -178,9 +178,9 @@ KILN_DEVICE void sum_accurately(Reader<T> &reader, int steps, typename T::Sums &
 
 template <class T>
 KILN_DEVICE void multiply_tiles(const Arguments &a, typename T::Shared &shared, int group) {
-    const int lane = team_lane(), sharing = sharing_blocks(a);
-    const uint32_t filler = sharing > 1 ? lane : cluster_rank();
-    Reader<T> reader = {shared, group, lane < sharing, filler};
+    const int lane = team_lane();
+    const uint32_t filler = a.cluster.n > 1 ? lane : cluster_rank();
+    Reader<T> reader = {shared, group, lane < a.cluster.n, filler};
     const Steps range(a);
     const int steps = range.end - range.begin;
     for_each_tile<T>(a, [&](Place, uint32_t parity) {
@@ -210,13 +210,13 @@ KILN_DEVICE void set_up(const Arguments &a, typename T::Shared &shared, int warp
 #pragma unroll
         for (int stage = 0; stage < T::STAGES; stage++) {
             shared.full[stage].init(1);
-            shared.empty[stage].init(T::GROUPS * GROUP / TEAM * sharing_blocks(a));
+            shared.empty[stage].init(T::GROUPS * GROUP / TEAM * a.cluster.n);
         }
         shared.factors_full.init(FACTOR_LOADERS);
         shared.factors_empty.init(T::GROUPS * GROUP);
         publish_barriers();
     }
-    sharing_blocks(a) > 1 ? sync_cluster() : __syncthreads();
+    a.cluster.n > 1 ? sync_cluster() : __syncthreads();
 }
 
 template <class T>

@@ -79,11 +79,6 @@ struct Cursor {
     }
 };
 
-// The blocks that fill each other's stages: 1, or 2 in a pair.
-KILN_DEVICE int sharing_blocks(const Arguments &a) {
-    return a.cluster.m * a.cluster.n;
-}
-
 // This block's place along a dimension in which the cluster has this many.
 KILN_DEVICE int rank_among(int blocks) {
     return blocks > 1 ? cluster_rank() : 0;
@@ -110,7 +105,7 @@ KILN_DEVICE void for_each_tile(const Arguments &a, Visit visit) {
         const uint32_t per_batch = a.jobs_m * a.jobs_n, per_band = a.band * a.jobs_n;
         const uint32_t in_batch = job % per_batch, in_band = in_batch % per_band;
         const uint32_t band_top = in_batch / per_band * a.band, height = min(a.band, a.jobs_m - band_top);
-        const int down = (band_top + in_band % height) * a.cluster.m + rank_among(a.cluster.m);
+        const int down = band_top + in_band % height;
         const int across = in_band / height * a.cluster.n + rank_among(a.cluster.n);
         visit(Place{int(job / per_batch), min(down * T::M, a.x.last_top), min(across * T::N, a.w.last_top)},
               parity);
