@@ -1,7 +1,7 @@
 // The planner estimates each plan's time, and takes the least.
 //
 // The constants are microseconds on an H100, fitted to `bench_gemm --plans` over 230 shapes. There the choice
-// was 2% slower than the best plan as a geometric mean, and 18% at worst.
+// was 2% slower than the best plan as a geometric mean, and 19% at worst.
 #include "gemm/plan.h"
 
 #include <math.h>
