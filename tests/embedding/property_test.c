@@ -186,6 +186,17 @@ TEST(embedding_random_most_ranks) {
                &(batch_recipe){.samples = 2000, .ranks = t->slow ? 600 : KILN_MAX_RANKS, .longest = 2});
 }
 
+// More tables than a block has threads, of which a few have rows too hot for one block.
+TEST(embedding_random_hot_rows_among_many_tables) {
+    enum { COUNT = 640 };
+    table_shape *tables = test_memory(t, COUNT, sizeof *tables);
+    for (int table = 0; table < COUNT; table++)
+        tables[table] = (table_shape){2, 16};
+    const model_spec spec = {tables, COUNT, .optimizer = "sgd", .values = COARSE_VALUES};
+    train_once(t, &spec,
+               &(batch_recipe){.samples = 2, .shortest = 300, .longest = 600, .idle_features = 0.95});
+}
+
 // Table k is row k of one array, and holds k + 1.
 TEST(embedding_most_tables) {
     const int count = t->slow ? 600 : KILN_MAX_FEATURES;

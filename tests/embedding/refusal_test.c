@@ -63,6 +63,9 @@ TEST(embedding_refuses_bad_configs) {
     CREATE_REFUSES(d.tables[1].state[0].dtype = KILN_BF16, "tables[1].state[0] (m) has type bf16");
     CREATE_REFUSES(d.tables[1].state[0] = d.tables[1].state[1], "overlaps");
     CREATE_REFUSES(d.tables[1].weights.data = bytes_into(d.tables[0].weights.data, 400), "overlaps");
+    CREATE_REFUSES(
+        (d.tables[0].rows = 1, d.tables[1].weights.data = bytes_into(d.tables[0].weights.data, 28)),
+        "overlaps");
     if (t->on_gpu)
         CREATE_REFUSES(d.tables[1].weights = before.model.tables[1].weights, "neither memory of GPU");
     verify_same_bits(f, &before);

@@ -145,3 +145,10 @@ TEST(embedding_a_gradient_of_zero_still_updates_its_row) {
         before = verify_update(f, &before, expected_sums(f, &b, 1), NULL);
     }
 }
+
+TEST(embedding_a_reset_takes_initial_state_from_its_parameter) {
+    const fixture *f = fixture_create(t, &(model_spec){TABLES({3, 5}), .optimizer = "adagrad"});
+    set_parameter(f, f->config.optimizer->states[0].initial_parameter, 0.5);
+    CHECK_OK(kiln_embedding_reset_state(f->embedding, t->stream));
+    verify_constant(t, f->tables[0].state[0], 0, 15, 0.5);
+}
