@@ -5,7 +5,7 @@ PYTHON ?= python3
 
 PACKAGE := $(BUILD)/python/kiln
 EXTENSION := $(BUILD)/lib/_native.abi3.so
-EXTENSION_SOURCES := $(addprefix src/python/native/,module.c call.c views.c primitives.c) \
+EXTENSION_SOURCES := $(addprefix src/python/native/,module.c call.c arrays.c views.c primitives.c) \
     $(wildcard $(FAMILIES:%=src/python/native/%*.c))
 PROGRAM_SOURCES += $(EXTENSION_SOURCES)
 
@@ -28,5 +28,6 @@ with_package = PYTHONPATH=$(abspath $(BUILD)/python) $(PYTHON)
 check-python: python ## test the Python package; PyTorch, FBGEMM and TorchRec take part if they are installed
 	$(Q)$(with_package) -m pytest tests/python $(ARGS)
 
-bench-python: python ## time calls from Python
-	$(Q)$(with_package) tests/bench/python_calls.py $(ARGS)
+bench-python: python ## time calls from Python, and a small batch beside the peers that are installed
+	$(Q)$(with_package) tests/bench/python_calls.py
+	$(Q)$(with_package) tests/bench/compare_embedding.py small-batch $(ARGS)

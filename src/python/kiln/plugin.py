@@ -52,9 +52,9 @@ def _fingerprint(name: str, text: bytes, settings: dict[str, str]) -> str:
 def _compile(template: Path, text: bytes, plugin: Path, settings: dict[str, str]) -> None:
     with tempfile.TemporaryDirectory(dir=plugin.parent) as scratch:
         output = Path(scratch, plugin.name)
-        command = ["bash", _KIT / "scripts/optimizer/build_plugin.sh", template, output]
+        command: list[str | Path] = ["bash", _KIT / "scripts/optimizer/build_plugin.sh", template, output]
         run = subprocess.run(
-            list(map(os.fspath, command)),
+            command,
             env=os.environ | settings,
             capture_output=True,
             text=True,

@@ -2,8 +2,8 @@
 #include "call.h"
 
 static kiln_key_space space_of(call *c, PyObject *starts, PyObject *rows) {
-    const kiln_array starts_array = array_of(c, "cache_hash_size_cumsum", starts);
-    return (kiln_key_space){starts_array, array_of(c, "rows", rows)};
+    const kiln_array starts_array = input_of(c, "cache_hash_size_cumsum", starts);
+    return (kiln_key_space){starts_array, input_of(c, "rows", rows)};
 }
 
 // With a state, also looks the keys up.
@@ -15,9 +15,9 @@ static PyObject *linearize(PyObject *self, PyObject *args) {
                           &batch.base, &state, &counters))
         return NULL;
     const kiln_key_space space = space_of(&c, starts, rows);
-    batch.ids = array_of(&c, "indices", ids);
-    batch.offsets = array_of(&c, "offsets", offsets);
-    batch.first_bags = array_of(&c, "B_offsets", first_bags);
+    batch.ids = input_of(&c, "indices", ids);
+    batch.offsets = input_of(&c, "offsets", offsets);
+    batch.first_bags = input_of(&c, "B_offsets", first_bags);
     const kiln_array ways = array_of(&c, "lxu_cache_state", state),
                      stats = array_of(&c, "uvm_cache_stats", counters);
     PyObject *result =
@@ -36,8 +36,8 @@ static PyObject *linearize_rows(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&OOOO", start_call, &c, &starts, &rows, &feature_object, &id_object))
         return NULL;
     const kiln_key_space space = space_of(&c, starts, rows);
-    const kiln_array features = array_of(&c, "update_table_indices", feature_object);
-    const kiln_array ids = array_of(&c, "update_row_indices", id_object);
+    const kiln_array features = input_of(&c, "update_table_indices", feature_object);
+    const kiln_array ids = input_of(&c, "update_row_indices", id_object);
     PyObject *result = new_array(&c, (kiln_shape){1, {ids.count}}, ids.dtype);
     const kiln_array keys = array_of(&c, "the output", result);
     RUN(&c, kiln_linearize_cache_indices_from_row_idx(c.device, space, features, ids, keys, c.stream));
@@ -51,7 +51,7 @@ static PyObject *unique(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&OL(OOOO)", start_call, &c, &input, &max_key, &distinct, &length, &counts,
                           &inverse))
         return NULL;
-    const kiln_array keys = array_of(&c, "linear_indices", input);
+    const kiln_array keys = input_of(&c, "linear_indices", input);
     const kiln_unique_keys outputs = {array_of(&c, "the keys", distinct), array_of(&c, "the length", length),
                                       array_of(&c, "the counts", counts),
                                       array_of(&c, "the inverse", inverse)};
@@ -70,7 +70,7 @@ static PyObject *lookup(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&OOLOOp", start_call, &c, &input, &state, &invalid_key, &counters, &result,
                           &direct))
         return NULL;
-    const kiln_array keys = array_of(&c, "linear_cache_indices", input),
+    const kiln_array keys = input_of(&c, "linear_cache_indices", input),
                      ways = array_of(&c, "lxu_cache_state", state);
     const kiln_array stats = array_of(&c, "uvm_cache_stats", counters);
     if (result == Py_None)
@@ -89,9 +89,9 @@ static kiln_row_cache row_cache_of(call *c, PyObject *parts) {
     c->failed = !PyArg_ParseTuple(parts, "OOLOOOO", &weights, &starts, &cache.total_rows, &weights_offsets,
                                   &dim_offsets, &state, &rows);
     cache.weights = table_array_of(c, "weights", weights);
-    cache.starts = array_of(c, "cache_hash_size_cumsum", starts);
-    cache.weights_offsets = array_of(c, "weights_offsets", weights_offsets);
-    cache.dim_offsets = array_of(c, "D_offsets", dim_offsets);
+    cache.starts = input_of(c, "cache_hash_size_cumsum", starts);
+    cache.weights_offsets = input_of(c, "weights_offsets", weights_offsets);
+    cache.dim_offsets = input_of(c, "D_offsets", dim_offsets);
     cache.state = array_of(c, "lxu_cache_state", state);
     cache.rows = array_of(c, "lxu_cache_weights", rows);
     return cache;
@@ -106,7 +106,7 @@ static PyObject *populate(PyObject *self, PyObject *args) {
         return NULL;
     const bool lru = clock_object != Py_None;
     const kiln_row_cache cache = row_cache_of(&c, parts);
-    const kiln_array keys = array_of(&c, "linear_cache_indices", input);
+    const kiln_array keys = input_of(&c, "linear_cache_indices", input);
     const kiln_array use = array_of(&c, lru ? "lru_state" : "lfu_state", policy_state);
     const kiln_array clock = array_of(&c, "time_stamp", clock_object),
                      stats = array_of(&c, "uvm_cache_stats", counters);

@@ -7,9 +7,10 @@
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <kiln/kiln.h>
 
-enum { ON_HOST = -1, MOST_MADE = 4 };
+#include "dlpack.h"
+
+enum { MOST_MADE = 12 };
 
 // After a failure, which sets a Python exception, the functions below do nothing and return zeros.
 typedef struct {
@@ -61,10 +62,16 @@ void note_status(call *c, kiln_status status);
 // For calls that return at once, and need no lock.
 #define ASK(c, expression) note_status(c, (c)->failed ? KILN_OK : (expression))
 
+// Gives the call a new reference to keep, or notes its failure.
+PyObject *keep(call *c, PyObject *made);
+
 // Ends the call with `result`, which it borrows, or with an exception.
 PyObject *finish(call *c, PyObject *result);
 
 // ---- Arrays
+
+// Gives a new call the GPU and the stream of its `like`.
+bool find_place(call *c);
 
 // Returns false if `object` is none of the library's arrays.
 bool try_tensor(call *c, const char *name, PyObject *object, kiln_tensor *tensor);
@@ -72,13 +79,12 @@ kiln_tensor tensor_of(call *c, const char *name, PyObject *object);
 
 // A contiguous array, or an absent one for None.
 kiln_array array_of(call *c, const char *name, PyObject *object);
-// The same, but a GPU may also be given host memory. Kiln checks that it is pinned.
+// The same for an array that is only read, and so may be copied.
+kiln_array input_of(call *c, const char *name, PyObject *object);
+// As array_of, but a GPU may also be given host memory. Kiln checks that it is pinned.
 kiln_array table_array_of(call *c, const char *name, PyObject *object);
 
-// Gives the call a new reference to keep, or notes its failure.
-PyObject *keep(call *c, PyObject *made);
 PyObject *new_array(call *c, kiln_shape shape, kiln_dtype dtype);
 kiln_workspace new_workspace(call *c, size_t bytes);
 
-// The tuple that Library.view returns.
-PyObject *pack_view(void *data, int dtype, int gpu, int dims, const int64_t *sizes, const int64_t *strides);
+PyObject *pack_integers(int count, const int64_t *values);

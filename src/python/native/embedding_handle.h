@@ -18,9 +18,3 @@ typedef struct {
 
 // An "O&" converter from the capsule.
 int start_handle_call(PyObject *capsule, void *started);
-
-// Until cached tables are implemented.
-#pragma weak kiln_embedding_measure_cache
-#pragma weak kiln_embedding_prefetch
-#pragma weak kiln_embedding_flush
-#pragma weak kiln_embedding_cache_statistics

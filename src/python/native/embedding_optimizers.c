@@ -1,8 +1,6 @@
 // The registry of optimizers.
 #include "call.h"
 
-#pragma weak kiln_optimizer_load // until plug-ins are implemented
-
 static void append(PyObject **list, PyObject *item) {
     if (!item || (*list && PyList_Append(*list, item) != 0))
         Py_CLEAR(*list);

@@ -9,11 +9,11 @@ static PyObject *fp8_gemm(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&(LLLL)OOOOOOp", start_call, &c, &gemm.batches, &gemm.m, &gemm.n, &gemm.k,
                           &x, &w, &x_scale, &w_scale, &bias, &y, &fast))
         return NULL;
-    gemm.x = array_of(&c, "XQ", x);
-    gemm.w = array_of(&c, "WQ", w);
-    gemm.x_scale = array_of(&c, "x_scale", x_scale);
-    gemm.w_scale = array_of(&c, "w_scale", w_scale);
-    gemm.bias = array_of(&c, "bias", bias);
+    gemm.x = input_of(&c, "XQ", x);
+    gemm.w = input_of(&c, "WQ", w);
+    gemm.x_scale = input_of(&c, "x_scale", x_scale);
+    gemm.w_scale = input_of(&c, "w_scale", w_scale);
+    gemm.bias = input_of(&c, "bias", bias);
     if (y == Py_None)
         y = new_array(&c, (kiln_shape){3, {gemm.batches, gemm.m, gemm.n}}, KILN_BF16);
     gemm.y = array_of(&c, "output", y);
@@ -36,7 +36,7 @@ static PyObject *fp8_quantize_rows(PyObject *self, PyObject *args) {
     PyObject *output = new_array(&c, shape, dtype);
     kiln_quantization job = {.columns = shape.sizes[--shape.dims]};
     PyObject *scale = new_array(&c, shape, KILN_F32);
-    job.input = array_of(&c, "the input", input);
+    job.input = input_of(&c, "the input", input);
     job.bound = array_of(&c, "scale_ub", bound);
     job.output = array_of(&c, "the output", output);
     job.scale = array_of(&c, "the scale", scale);

@@ -77,15 +77,15 @@ static PyMethodDef runtime_functions[] = {
     {NULL},
 };
 
-extern PyMethodDef views_functions[], primitives_functions[];
+extern PyMethodDef arrays_functions[], views_functions[], primitives_functions[];
 // A build may leave out any family.
 __attribute__((weak)) extern PyMethodDef binary_functions[], cache_functions[], gemm_functions[],
     handle_functions[], step_functions[], optimizer_functions[];
 
 static bool fill(PyObject *module) {
-    PyMethodDef *const groups[] = {views_functions, primitives_functions, binary_functions,
-                                   cache_functions, gemm_functions,       handle_functions,
-                                   step_functions,  optimizer_functions};
+    PyMethodDef *const groups[] = {arrays_functions, views_functions, primitives_functions,
+                                   binary_functions, cache_functions, gemm_functions,
+                                   handle_functions, step_functions,  optimizer_functions};
     for (size_t i = 0; i < sizeof groups / sizeof(PyMethodDef *); i++)
         if (groups[i] && PyModule_AddFunctions(module, groups[i]) != 0)
             return false;

@@ -9,7 +9,7 @@ static PyObject *cumsum(PyObject *self, PyObject *args) {
     PyObject *values;
     if (!PyArg_ParseTuple(args, "O&iO", start_call, &c, &kind, &values))
         return NULL;
-    const kiln_array input = array_of(&c, "the input", values);
+    const kiln_array input = input_of(&c, "the input", values);
     kiln_shape shape = tensor_of(&c, "the input", values).shape;
     if (kind == COMPLETE && shape.dims != 1 && shape.dims != 2)
         refuse(&c, PyExc_ValueError, "the input has %d dimensions, but must have 1 or 2", shape.dims);
@@ -38,7 +38,7 @@ static PyObject *sort_pairs(PyObject *self, PyObject *args) {
     int begin_bit, end_bit;
     if (!PyArg_ParseTuple(args, "O&OOii", start_call, &c, &key_object, &value_object, &begin_bit, &end_bit))
         return NULL;
-    const kiln_array keys = array_of(&c, "keys", key_object), values = array_of(&c, "values", value_object);
+    const kiln_array keys = input_of(&c, "keys", key_object), values = input_of(&c, "values", value_object);
     size_t bytes = 0;
     ASK(&c, kiln_sort_pairs_workspace_bytes(c.device, keys.count, keys.dtype, values.dtype, &bytes));
     const kiln_workspace workspace = new_workspace(&c, bytes);

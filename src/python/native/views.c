@@ -1,27 +1,5 @@
-// Describes arrays that offer a DLPack capsule or Python's buffer protocol.
+// Describes arrays that offer DLPack or Python's buffer protocol.
 #include "call.h"
-
-// The parts of DLPack's interface that a reader needs.
-typedef struct {
-    void *data;
-    int32_t device_type, device_id;
-    int32_t dims;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t *sizes, *strides;
-    uint64_t byte_offset;
-} dl_tensor;
-
-typedef struct {
-    uint32_t major, minor;
-    void *context, *deleter;
-    uint64_t flags;
-    dl_tensor tensor;
-} dl_versioned_tensor;
-
-enum { DL_CUDA = 2, DL_ROCM = 10 };
-enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_E4M3 = 10, DL_E5M2 = 12 };
-enum { DL_READ_ONLY = 1 };
 
 static int dtype_of(const dl_tensor *tensor) {
     static const int codes[KILN_DTYPES] = {
@@ -32,6 +10,27 @@ static int dtype_of(const dl_tensor *tensor) {
         if (tensor->code == codes[dtype] && tensor->bits == 8 * kiln_dtype_size(dtype) && tensor->lanes == 1)
             return dtype;
     return -1;
+}
+
+view view_of_dl_tensor(const dl_tensor *tensor) {
+    const bool on_gpu = tensor->device_type == DL_CUDA || tensor->device_type == DL_ROCM;
+    view v = {(char *)tensor->data + tensor->byte_offset, dtype_of(tensor),
+              on_gpu ? tensor->device_id : ON_HOST, tensor->dims};
+    int64_t dense = 1;
+    for (int i = v.dims - 1; i >= 0 && v.dims <= KILN_MAX_DIMS; dense *= v.sizes[i--]) {
+        v.sizes[i] = tensor->sizes[i];
+        v.strides[i] = tensor->strides ? tensor->strides[i] : dense;
+    }
+    return v;
+}
+
+// The tuple that Library.view returns.
+static PyObject *pack(const view *v) {
+    if (v->dims > KILN_MAX_DIMS)
+        return PyErr_Format(PyExc_ValueError, "an array has %d dimensions; the most is %d", v->dims,
+                            KILN_MAX_DIMS);
+    return Py_BuildValue("NiiNN", PyLong_FromVoidPtr(v->first), v->dtype, v->gpu,
+                         pack_integers(v->dims, v->sizes), pack_integers(v->dims, v->strides));
 }
 
 // Leaves the capsule unconsumed: the caller's array keeps the memory alive. Returns (view, read_only).
@@ -47,18 +46,8 @@ static PyObject *view_of_capsule(PyObject *self, PyObject *capsule) {
     } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
         return NULL;
     }
-    if (tensor->dims > KILN_MAX_DIMS)
-        return PyErr_Format(PyExc_ValueError, "an array has %d dimensions; the most is %d", tensor->dims,
-                            KILN_MAX_DIMS);
-    int64_t dense[KILN_MAX_DIMS], stride = 1;
-    for (int i = tensor->dims - 1; i >= 0; stride *= tensor->sizes[i--])
-        dense[i] = stride;
-    const bool on_gpu = tensor->device_type == DL_CUDA || tensor->device_type == DL_ROCM;
-    return Py_BuildValue("NO",
-                         pack_view((char *)tensor->data + tensor->byte_offset, dtype_of(tensor),
-                                   on_gpu ? tensor->device_id : ON_HOST, tensor->dims, tensor->sizes,
-                                   tensor->strides ? tensor->strides : dense),
-                         read_only ? Py_True : Py_False);
+    const view v = view_of_dl_tensor(tensor);
+    return Py_BuildValue("NO", pack(&v), read_only ? Py_True : Py_False);
 }
 
 // Takes the element type from the caller, since buffers have no format for bf16 or FP8.
@@ -69,18 +58,16 @@ static PyObject *view_of_buffer(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "Oi", &array, &dtype) ||
         PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES) != 0)
         return NULL;
-    int64_t sizes[PyBUF_MAX_NDIM], strides[PyBUF_MAX_NDIM];
+    view v = {buffer.buf, dtype, ON_HOST, buffer.ndim};
     bool whole_elements = true;
-    for (int i = 0; i < buffer.ndim; i++) {
-        sizes[i] = buffer.shape[i];
-        strides[i] = dtype < 0 ? 0 : buffer.strides[i] / buffer.itemsize;
-        whole_elements &= dtype < 0 || sizes[i] < 2 || buffer.strides[i] % buffer.itemsize == 0;
+    for (int i = 0; i < v.dims && i < KILN_MAX_DIMS && dtype >= 0; i++) {
+        v.sizes[i] = buffer.shape[i];
+        v.strides[i] = buffer.strides[i] / buffer.itemsize;
+        whole_elements &= v.sizes[i] < 2 || buffer.strides[i] % buffer.itemsize == 0;
     }
-    PyObject *view = whole_elements
-                         ? pack_view(buffer.buf, dtype, ON_HOST, buffer.ndim, sizes, strides)
-                         : PyErr_Format(PyExc_ValueError, "an array's strides are not whole elements");
     PyBuffer_Release(&buffer);
-    return view;
+    return whole_elements ? pack(&v)
+                          : PyErr_Format(PyExc_ValueError, "an array's strides are not whole elements");
 }
 
 PyMethodDef views_functions[] = {

@@ -33,7 +33,7 @@ class CuPy(Library):
             return cupy.empty_like(array)
 
     def contiguous(self, array: Array) -> Array:
-        return array.copy() if isinstance(array, cupy.ndarray) and not array.flags.c_contiguous else array
+        return array.copy()
 
     def will_write(self, array: Array) -> None:
         """Every CuPy array is writable."""

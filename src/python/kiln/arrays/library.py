@@ -58,7 +58,7 @@ class Library(ABC):
         return view
 
     def contiguous(self, array: Array) -> Array:
-        """Copies an input if it must and can. Kiln refuses whatever is left."""
+        """A contiguous copy, if the library can make one. Otherwise the array is refused."""
         return array
 
     @abstractmethod

@@ -18,7 +18,10 @@ def _code_of(dtype: np.dtype[Any]) -> int:
 @functools.cache
 def numpy_dtype(code: int) -> np.dtype[Any]:
     name = DTYPE_NAMES[code]
-    return np.dtype(getattr(np if hasattr(np, name) else importlib.import_module("ml_dtypes"), name))
+    scalar: type[np.generic] = getattr(
+        np if hasattr(np, name) else importlib.import_module("ml_dtypes"), name
+    )
+    return np.dtype(scalar)
 
 
 class NumPy(Library):
@@ -39,7 +42,7 @@ class NumPy(Library):
         return np.empty_like(array, subok=False)
 
     def contiguous(self, array: Array) -> Array:
-        return np.asanyarray(array, order="C") if isinstance(array, np.ndarray) else array
+        return array.copy()
 
     def will_write(self, array: Array) -> None:
         if isinstance(array, np.ndarray) and not array.flags.writeable:

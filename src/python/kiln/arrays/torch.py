@@ -70,13 +70,21 @@ class PyTorch(Library):
         return gpu, 0 if gpu == ON_HOST else current_stream(gpu), False
 
     def empty(self, like: Array, shape: tuple[int, ...], dtype: int) -> Array:
-        return like.new_empty(shape, dtype=DTYPES[dtype])
+        # A lone size is parsed in two thirds of the time of a tuple.
+        return like.new_empty(shape[0] if len(shape) == 1 else shape, dtype=DTYPES[dtype])
 
-    def empty_like(self, array: Array) -> Array:
-        return torch.empty_like(array)
+    empty_like = staticmethod(torch.empty_like)  # type: ignore[assignment]
+
+    def shape(self, name: str, array: object) -> tuple[int, ...]:
+        return array.shape if isinstance(array, Tensor) else super().shape(name, array)
+
+    def dtype(self, name: str, array: object) -> int:
+        return (
+            CODES.get(array.dtype, UNSUPPORTED) if isinstance(array, Tensor) else super().dtype(name, array)
+        )
 
     def contiguous(self, array: Array) -> Array:
-        return array.contiguous() if isinstance(array, Tensor) else array
+        return array.contiguous()
 
     def will_write(self, array: Array) -> None:
         if isinstance(array, Tensor) and not array.is_inference():
@@ -93,3 +101,4 @@ class PyTorch(Library):
 
 
 LIBRARY = PyTorch()
+_native.offer_shortcut(LIBRARY, Tensor, Tensor.is_neg, getattr(Tensor, "__dlpack_c_exchange_api__", None))

@@ -48,9 +48,8 @@ def linearize_cache_indices(
     rows: Array | None = None,
 ) -> Array:
     """The int64 key of each id."""
-    library, _ = site = site_of(indices)
-    inputs = map(library.contiguous, (cache_hash_size_cumsum, rows, indices, offsets, B_offsets))
-    return _native.cache_linearize(site, *inputs, indices_base_offset, None, None)
+    inputs = cache_hash_size_cumsum, rows, indices, offsets, B_offsets
+    return _native.cache_linearize(site_of(indices), *inputs, indices_base_offset, None, None)
 
 
 def linearize_and_lookup(
@@ -67,7 +66,7 @@ def linearize_and_lookup(
     """linearize_cache_indices and lxu_cache_lookup in one pass."""
     library, _ = site = site_of(indices)
     _require_ways(library, lxu_cache_state, _WAYS)
-    inputs = map(library.contiguous, (cache_hash_size_cumsum, rows, indices, offsets, B_offsets))
+    inputs = cache_hash_size_cumsum, rows, indices, offsets, B_offsets
     counters = _counters(library, uvm_cache_stats is not None, uvm_cache_stats)
     return _native.cache_linearize(site, *inputs, indices_base_offset, lxu_cache_state, counters)
 
@@ -80,9 +79,8 @@ def linearize_cache_indices_from_row_idx(
     rows: Array | None = None,
 ) -> Array:
     """The key of each (feature, id) pair, in the ids' type."""
-    library, _ = site = site_of(update_row_indices)
-    inputs = map(library.contiguous, (cache_hash_size_cumsum, rows, update_table_indices, update_row_indices))
-    return _native.cache_linearize_rows(site, *inputs)
+    inputs = cache_hash_size_cumsum, rows, update_table_indices, update_row_indices
+    return _native.cache_linearize_rows(site_of(update_row_indices), *inputs)
 
 
 def get_unique_indices_with_inverse(
@@ -100,7 +98,7 @@ def get_unique_indices_with_inverse(
         library.empty(like, shape, int32) if compute_count else None,
         library.empty(like, shape, int32) if compute_inverse_indices else None,
     )
-    _native.cache_unique(site, library.contiguous(linear_indices), max_indices, outputs)
+    _native.cache_unique(site, linear_indices, max_indices, outputs)
     return outputs
 
 
@@ -129,12 +127,15 @@ def lxu_cache_lookup(
     _require_ways(library, lxu_cache_state, _WAYS)
     if lxu_cache_locations_output is not None:
         library.will_write(lxu_cache_locations_output)
-    keys, counters = (
-        library.contiguous(linear_cache_indices),
-        _counters(library, gather_cache_stats, uvm_cache_stats),
-    )
+    counters = _counters(library, gather_cache_stats, uvm_cache_stats)
     return _native.cache_lookup(
-        site, keys, lxu_cache_state, invalid_index, counters, lxu_cache_locations_output, False
+        site,
+        linear_cache_indices,
+        lxu_cache_state,
+        invalid_index,
+        counters,
+        lxu_cache_locations_output,
+        False,
     )
 
 
@@ -148,11 +149,10 @@ def direct_mapped_lxu_cache_lookup(
     """The same for a cache with one way in each set."""
     library, _ = site = site_of(linear_cache_indices)
     _require_ways(library, lxu_cache_state, 1)
-    keys, counters = (
-        library.contiguous(linear_cache_indices),
-        _counters(library, gather_cache_stats, uvm_cache_stats),
+    counters = _counters(library, gather_cache_stats, uvm_cache_stats)
+    return _native.cache_lookup(
+        site, linear_cache_indices, lxu_cache_state, invalid_index, counters, None, True
     )
-    return _native.cache_lookup(site, keys, lxu_cache_state, invalid_index, counters, None, True)
 
 
 def _will_move_rows(library: Library, state: Array, *written: Array) -> None:
@@ -202,7 +202,7 @@ def lru_cache_populate(
         lxu_cache_weights,
     )
     counters = _counters(library, gather_cache_stats, uvm_cache_stats)
-    _native.cache_populate(site, cache, library.contiguous(linear_cache_indices), lru_state, clock, counters)
+    _native.cache_populate(site, cache, linear_cache_indices, lru_state, clock, counters)
 
 
 def lfu_cache_populate(
@@ -233,7 +233,7 @@ def lfu_cache_populate(
         lxu_cache_weights,
     )
     counters = _counters(library, uvm_cache_stats is not None, uvm_cache_stats)
-    _native.cache_populate(site, cache, library.contiguous(linear_cache_indices), lfu_state, None, counters)
+    _native.cache_populate(site, cache, linear_cache_indices, lfu_state, None, counters)
 
 
 def lxu_cache_flush(

@@ -14,7 +14,7 @@ def _require_shape(library: Library, name: str, array: Array, shape: tuple[int, 
         [n for n in shape if n != 1],
         [math.prod(shape)],
     ):
-        raise ValueError(f"{name} has the shape {actual}, but needs {shape}")
+        raise ValueError(f"{name} has the shape {tuple(actual)}, but needs {shape}")
 
 
 def f8f8bf16_rowwise_batched(
@@ -39,7 +39,7 @@ def f8f8bf16_rowwise_batched(
     if output is not None:
         _require_shape(library, "output", output, (batches, m, n))
         library.will_write(output)
-    operands = map(library.contiguous, (XQ, WQ, x_scale, w_scale, bias))
+    operands = XQ, WQ, x_scale, w_scale, bias
     return _native.fp8_gemm(site, (batches, m, n, k), *operands, output, use_fast_accum)
 
 
@@ -48,5 +48,4 @@ def quantize_fp8_row(a: Array, scale_ub: Array | None = None, *, format: str = "
     formats = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
     if format not in formats:
         raise ValueError(f"format is {format!r}, but must be one of {list(formats)}")
-    library, _ = site = site_of(a)
-    return _native.fp8_quantize_rows(site, library.contiguous(a), scale_ub, DTYPE_CODES[formats[format]])
+    return _native.fp8_quantize_rows(site_of(a), a, scale_ub, DTYPE_CODES[formats[format]])

@@ -8,8 +8,7 @@ _INCLUSIVE, _EXCLUSIVE, _COMPLETE = range(3)
 
 
 def _cumsum(kind: int, values: Array) -> Array:
-    library, _ = site = site_of(values)
-    return _native.cumsum(site, kind, library.contiguous(values))
+    return _native.cumsum(site_of(values), kind, values)
 
 
 def asynchronous_inclusive_cumsum(t_in: Array) -> Array:
@@ -42,4 +41,4 @@ def sort_pairs(
         raise ValueError(f"keys and values must be vectors of one length, but have the shapes {shapes}")
     if end_bit is None:
         end_bit = 32 if library.dtype("keys", keys) == DTYPE_CODES["int32"] else 64
-    return _native.sort_pairs(site, library.contiguous(keys), library.contiguous(values), begin_bit, end_bit)
+    return _native.sort_pairs(site, keys, values, begin_bit, end_bit)

@@ -1,35 +1,32 @@
 """Turns all the lookups that one backward() reaches into one update.
 
-Every lookup takes the module's anchor, an empty parameter, as an input. Its backward only hands its
+Every lookup takes the module's anchor, a dummy parameter, as an input. Its backward only hands its
 gradient in. Autograd reaches the anchor once all of them have run, and a hook there makes the update.
 """
 
 import functools
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from kiln.arrays.torch import LIBRARY
+from kiln.arrays.torch import current_stream
 from kiln.torch._engine import Batch, Engine
 
 _current_backward = torch._C._current_graph_task_id
+_at_end_of_backward = torch.autograd.Variable._execution_engine.queue_callback
 _OUTSIDE_BACKWARD = -1
-
-
-class _Gradient(NamedTuple):
-    batch: Batch
-    values: Tensor
-    stream: int  # on which it is ready
 
 
 class _Pending:
     """What one backward() has handed in. That backward owns it, so one that fails leaves nothing behind."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.gradients: list[_Gradient] = []
+    def __init__(self, engine: Engine, forget: Callable[[], object]) -> None:
+        self.engine, self.forget = engine, forget
+        self.gradients: list[tuple[Batch, Tensor]] = []
+        self.streams: set[int] = set()  # on which they are ready
         self.updated = False
         self.until_end = False  # Backwards nested in it take part, and the anchor does not wait for those.
 
@@ -39,31 +36,36 @@ class _Pending:
                 "this backward() has already updated the tables, and now reaches a lookup in a "
                 "reentrant checkpoint; pass use_reentrant=False"
             )
-        self.gradients.append(_Gradient(batch, gradient, LIBRARY.place(gradient)[1]))
+        self.gradients.append((batch, gradient))
+        self.streams.add(_stream_of(gradient))
 
     def update(self) -> None:
         gradients, self.gradients, self.updated = self.gradients, [], True
-        stream = LIBRARY.place(self.engine.storage.like)[1]
-        for gradient in gradients:
-            if gradient.stream != stream:
-                _join_stream(gradient)
-        self.engine.train([gradient[:2] for gradient in gradients])
+        if len(self.streams) > 1 or _stream_of(gradients[0][1]) not in self.streams:
+            _join_streams(self.streams, gradients)
+        self.engine.train(gradients)
 
     def end(self) -> None:
+        self.forget()
         if self.until_end and self.gradients:
             self.update()
 
 
-def _join_stream(gradient: _Gradient) -> None:
-    cuda: Any = torch.cuda
-    device = gradient.values.device
-    current = cuda.current_stream(device)
-    current.wait_stream(
-        cuda.ExternalStream(gradient.stream, device) if gradient.stream else cuda.default_stream(device)
-    )
-    for tensor in (*gradient.batch[:3], gradient.values):
-        if tensor is not None:
-            tensor.record_stream(current)
+def _stream_of(tensor: Tensor) -> int:
+    return current_stream(tensor.get_device()) if tensor.is_cuda else 0
+
+
+def _join_streams(streams: set[int], gradients: list[tuple[Batch, Tensor]]) -> None:
+    device = gradients[0][1].device
+    current = torch.cuda.current_stream(device)
+    for stream in streams:
+        current.wait_stream(
+            torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device)
+        )
+    for batch, gradient in gradients:
+        for tensor in (*batch[:3], gradient):
+            if tensor is not None:
+                tensor.record_stream(current)
 
 
 class Trainer:
@@ -73,39 +75,44 @@ class Trainer:
         self.engine = engine
         self.anchor: Tensor | None = None
         self._hooks: list[Any] = []
-        self._pending = weakref.WeakValueDictionary[int, _Pending]()
+        self._pending: dict[int, weakref.ref[_Pending]] = {}  # by backward
 
     def watch(self, anchor: Tensor) -> None:
         for hook in self._hooks:
             hook.remove()
         # A hook can be added only while the tensor requires a gradient, and stays when that changes.
-        trains = anchor.requires_grad
-        if anchor.is_leaf:
-            anchor.requires_grad_(True)
-        self._hooks = [anchor.register_hook(functools.partial(_reach_anchor, self._pending))]
-        if anchor.is_leaf:
-            self._hooks.append(anchor.register_post_accumulate_grad_hook(_forget_gradient))
-            anchor.requires_grad_(trains)
-        self.anchor = anchor
+        frozen = not anchor.requires_grad
+        hook = functools.partial(_reach_anchor, self._pending)
+        self.anchor, self._hooks = anchor, [anchor.requires_grad_(True).register_hook(hook)]
+        if frozen:
+            anchor.requires_grad_(False)
+
+    def drop_anchor_gradients(self) -> None:
+        """Compiled code gives the anchor a gradient of zero, which no optimizer should see."""
+        if len(self._hooks) == 1 and self.anchor is not None and self.anchor.is_leaf:
+            self._hooks.append(
+                self.anchor.register_post_accumulate_grad_hook(lambda anchor: setattr(anchor, "grad", None))
+            )
 
     def pending(self) -> _Pending:
         """That of the backward() which is running."""
-        pending = self._pending.get(_current_backward())
+        backward = _current_backward()
+        pending = _find(self._pending, backward)
         if pending is None:
-            pending = self._pending[_current_backward()] = _Pending(self.engine)
-            torch.autograd.Variable._execution_engine.queue_callback(pending.end)
+            pending = _Pending(self.engine, functools.partial(self._pending.pop, backward))
+            self._pending[backward] = weakref.ref(pending)
+            _at_end_of_backward(pending.end)
         return pending
 
 
-def _reach_anchor(all_pending: weakref.WeakValueDictionary[int, _Pending], _: Tensor | None) -> None:
-    pending = all_pending.get(_current_backward())
+def _find(all_pending: dict[int, weakref.ref[_Pending]], backward: int) -> _Pending | None:
+    return all_pending[backward]() if backward in all_pending else None
+
+
+def _reach_anchor(all_pending: dict[int, weakref.ref[_Pending]], _: Tensor | None) -> None:
+    pending = _find(all_pending, _current_backward())
     if pending is not None and pending.gradients and not pending.until_end:
         pending.update()
-
-
-def _forget_gradient(anchor: Tensor) -> None:
-    """Compiled code gives the anchor an empty gradient, which clip_grad_norm_ may refuse."""
-    anchor.grad = None
 
 
 class Lookup(torch.autograd.Function):

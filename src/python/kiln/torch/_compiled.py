@@ -17,6 +17,11 @@ _trainers = weakref.WeakValueDictionary[int, Trainer]()
 _serial_numbers = itertools.count()
 _call_sites = itertools.count()
 
+# PyTorch 2.6 cannot infer these from the annotations.
+_BATCH = "Tensor? weights, Tensor ticket, Tensor indices, Tensor offsets, SymInt[]? sizes"
+_FORWARD = f"(Tensor anchor, {_BATCH}, SymInt[] shape, ScalarType dtype) -> Tensor"
+_BACKWARD = f"(Tensor gradient, {_BATCH}, bool[] needs, int call_site) -> (Tensor, Tensor)"
+
 # The compiler's own CUDA graphs would replay the kernels without the Python code around them.
 _OPTIONS: dict[str, Any] = (
     {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
@@ -38,7 +43,7 @@ def make_batch(indices: Tensor, offsets: Tensor, weights: Tensor | None, sizes: 
     )
 
 
-@torch.library.custom_op("kiln::embedding_forward", mutates_args=(), **_OPTIONS)
+@torch.library.custom_op("kiln::embedding_forward", mutates_args=(), schema=_FORWARD, **_OPTIONS)
 def lookup(
     anchor: Tensor,
     weights: Tensor | None,
@@ -52,7 +57,7 @@ def lookup(
     return _trainers[int(ticket)].engine.forward(make_batch(indices, offsets, weights, sizes))
 
 
-@torch.library.custom_op("kiln::embedding_backward", mutates_args=(), **_OPTIONS)
+@torch.library.custom_op("kiln::embedding_backward", mutates_args=(), schema=_BACKWARD, **_OPTIONS)
 def _hand_in(
     gradient: Tensor,
     weights: Tensor | None,
@@ -74,7 +79,8 @@ def _hand_in(
             indices.clone(), offsets.clone(), None if weights is None else weights.clone(), sizes
         )
         trainer.pending().add(kept, gradient.clone())
-    return gradient.new_empty(0, dtype=torch.float32), by_weights
+        trainer.drop_anchor_gradients()
+    return gradient.new_zeros(1, dtype=torch.float32), by_weights
 
 
 @lookup.register_fake
@@ -102,7 +108,7 @@ def _describe_gradients(
     needs: list[bool],
     call_site: int,
 ) -> tuple[Tensor, Tensor]:
-    counts = 0, indices.numel() if needs[1] else 0
+    counts = 1, indices.numel() if needs[1] else 0
     return gradient.new_empty(counts[0], dtype=torch.float32), gradient.new_empty(
         counts[1], dtype=torch.float32
     )

@@ -1,6 +1,7 @@
 """A native handle with its memory and settings. It outlives moves between devices, and knows no autograd."""
 
 import operator
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ TABLE_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # indices, offsets, per_sample_weights, and the flat batch sizes on the CPU
 Batch: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor | None]
 
+_to_free_later: list[object] = []
+
 
 @dataclass(frozen=True)
 class Config:
@@ -39,6 +42,8 @@ class Config:
 
 
 class Engine:
+    device_type = "cpu"
+
     def __init__(
         self,
         config: Config,
@@ -67,8 +72,6 @@ class Engine:
 
     def _bind(self, storage: Storage, progress: tuple[int, int]) -> None:
         config, real = self.config, storage
-        if storage.dtype not in TABLE_DTYPES:
-            raise ValueError(f"dtype is {storage.dtype}, but must be one of {TABLE_DTYPES}")
         if storage.like.is_meta:  # Empty tables on the CPU stand in, to check and hold the settings.
             empty = [Table(0, table.dim, "device") for table in storage.tables]
             real = Storage(empty, storage.states, storage.dtype, torch.device("cpu"))
@@ -85,7 +88,7 @@ class Engine:
             _native.embedding_set(handle, name, float(value))
         _native.embedding_set_progress(handle, *progress)
         self.handle, self.storage, self._addresses = handle, storage, storage.addresses()
-        self.device_type = storage.like.device.type
+        self.device_type = "cuda" if storage.like.is_cuda else "cpu"
 
     def _bound_handle(self) -> object:
         if self.storage.like.is_meta:
@@ -97,11 +100,21 @@ class Engine:
             self._bind(self.storage, self.progress)
         return self.handle
 
+    def __del__(self) -> None:
+        # The collector may run at any time, but freeing a handle would ruin a graph that is being captured.
+        if self.device_type != "cuda" or sys.is_finalizing():
+            return
+        if torch.cuda.is_current_stream_capturing():
+            _to_free_later.append(self.handle)
+        else:
+            _to_free_later.clear()
+
     def move(self, dtype: torch.dtype, device: torch.device) -> None:
         if dtype not in TABLE_DTYPES:
             raise ValueError(f"the tables cannot become {dtype}; their type must be one of {TABLE_DTYPES}")
         self.flush()
         self._settle_faults()
+        _to_free_later.clear()
         self._bind(self.storage.moved(dtype, device), self.progress)
         if self.accumulated:
             self.accumulated.move(device)

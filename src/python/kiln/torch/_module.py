@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
 
 from kiln import _native
 from kiln.optimizer import Optimizer, find_optimizer
@@ -76,7 +77,7 @@ class TableBatchedEmbedding(nn.Module):
         cache_policy: str = "lru",
         prefetch_rows: int = 0,
         accumulate: bool = False,
-        grad_scaler: torch.amp.GradScaler | None = None,
+        grad_scaler: GradScaler | None = None,
         bad_ids: str = "raise",
         **hyperparameters: float,
     ) -> None:
@@ -101,10 +102,13 @@ class TableBatchedEmbedding(nn.Module):
             prefetch_rows=prefetch_rows,
             bad_ids=_one_of("bad_ids", bad_ids, ("raise", "warn", "ignore")),
         )
+        # It has one element, since the compiler would drop the work for a gradient that has none.
         self.anchor = nn.Parameter(
-            torch.empty(0, dtype=dtype, device=device), requires_grad=optimizer is not None
+            torch.zeros(1, dtype=torch.float32, device=device), requires_grad=optimizer is not None
         )
-        self._engine = Engine(config, dtype, self.anchor.device, seed, hyperparameters)
+        self._engine = Engine(
+            config, _one_of("dtype", dtype, TABLE_DTYPES), self.anchor.device, seed, hyperparameters
+        )
         self._fused_optimizer: FusedOptimizer | None = None
         self.accumulate, self.grad_scaler = accumulate, grad_scaler
         self._connect()
@@ -143,9 +147,14 @@ class TableBatchedEmbedding(nn.Module):
             batch_sizes: [features][ranks], where features differ in their number of samples. Bags are then
                 ordered by feature, rank and sample, and the flat output by rank, feature and sample.
         """
-        engine, anchor = self._engine, self.anchor
+        engine = self._engine
+        anchor: Tensor = self.anchor
         sizes = self._check_batch(indices, offsets, batch_sizes)
         weights = None if per_sample_weights is None else per_sample_weights.float().flatten()
+        if weights is not None and weights.size(0) != indices.size(0):
+            raise ValueError(
+                f"per_sample_weights has {len(weights)} elements, but indices has {len(indices)}"
+            )
         if engine.config.optimizer is None:
             anchor = anchor.detach()
         trains = anchor.requires_grad and torch.is_grad_enabled()
@@ -266,9 +275,9 @@ class TableBatchedEmbedding(nn.Module):
         return self._engine.grad_scaler
 
     @grad_scaler.setter
-    def grad_scaler(self, scaler: torch.amp.GradScaler | None) -> None:
+    def grad_scaler(self, scaler: GradScaler | None) -> None:
         scale = self._engine.hyperparameters["loss_scale"]
-        if scaler is not None and not isinstance(scaler, torch.amp.GradScaler):
+        if scaler is not None and not isinstance(scaler, GradScaler):
             raise TypeError(f"grad_scaler is a {type(scaler)}, not a GradScaler")
         if scaler is not None and scale:
             raise ValueError(f"grad_scaler is given, but so is loss_scale={scale}")
@@ -310,6 +319,7 @@ class TableBatchedEmbedding(nn.Module):
             for buffer in storage.buffers.values():
                 buffer.share_memory_()
         super()._apply(fn, recurse)
+        self.anchor.detach().zero_()  # to_empty leaves anything there.
         self._trainer.watch(self.anchor)
         return self
 

@@ -1,0 +1,85 @@
+"""The host time of each kind of call from Python, on inputs so small that the kernels take next to none."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+import kiln
+from kiln import ops
+from kiln.torch import TableBatchedEmbedding
+
+Call = Callable[[], object]
+
+
+def microseconds(calls: Sequence[Call], device: str, repeats: int = 40, rounds: int = 30) -> list[float]:
+    """The best round of each call, in turns. A round neither waits for a GPU nor fills its queue."""
+    best = [float("inf")] * len(calls)
+    for _ in range(rounds):
+        for index, call in enumerate(calls):
+            if device == "cuda":
+                torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                call()
+            best[index] = min(best[index], (time.perf_counter() - start) / repeats * 1e6)
+    return best
+
+
+def operator_calls(device: str) -> Iterator[tuple[str, Call]]:
+    a, keys = torch.ones(4, 16, device=device), torch.arange(16, device=device)
+    starts, offsets, state = keys.new_tensor([0, 16]), keys.new_tensor([0, 16]), keys.new_zeros(2, 32)
+    fp8, scale = ops.quantize_fp8_row(torch.ones(1, 8, 16, device=device))
+    yield "torch.add, for comparison", lambda: torch.add(a, a)
+    yield "add", lambda: ops.add(a, a)
+    yield "div, floor", lambda: ops.div(a, 3, rounding_mode="floor")
+    yield "huber, mean", lambda: ops.huber(a, a, delta=2.0, reduction="mean")
+    yield "asynchronous_complete_cumsum", lambda: ops.asynchronous_complete_cumsum(keys)
+    yield "sort_pairs", lambda: ops.sort_pairs(keys, keys)
+    yield "linearize_cache_indices", lambda: ops.linearize_cache_indices(starts, keys, offsets)
+    yield "lxu_cache_lookup", lambda: ops.lxu_cache_lookup(keys, state, 16)
+    yield "get_unique_indices", lambda: ops.get_unique_indices(keys, 16, True)
+    yield "quantize_fp8_row", lambda: ops.quantize_fp8_row(a)
+    yield "f8f8bf16_rowwise_batched", lambda: ops.f8f8bf16_rowwise_batched(fp8, fp8, scale, scale)
+    if device == "cpu":
+        array = a.numpy()
+        yield "add, NumPy", lambda: ops.add(array, array)
+
+
+def module_calls(device: str) -> Iterator[tuple[str, Call]]:
+    leaf, upstream = torch.ones(0, device=device, requires_grad=True), torch.ones(0, device=device)
+    yield "an empty backward(), for comparison", lambda: leaf.view(0).backward(upstream)
+    for tables in (1, 26, 1000):
+        module = TableBatchedEmbedding([(10, 4)] * tables, optimizer="rowwise_adagrad", device=device)
+        # A CPU's kernels run on the host too, so there the batch is empty.
+        samples = 1 if device == "cuda" else 0
+        offsets = torch.arange(tables * samples + 1, device=device)
+        batch = torch.zeros_like(offsets[1:]), offsets, torch.ones(samples, 4 * tables, device=device)
+        yield f"forward and backward, {tables} tables", functools.partial(step, module, *batch)
+
+
+def step(module: TableBatchedEmbedding, ids: Tensor, offsets: Tensor, gradient: Tensor) -> None:
+    module(ids, offsets).backward(gradient)
+
+
+def report(title: str, device: str, named_calls: Iterable[tuple[str, Call]]) -> None:
+    names, calls = zip(*named_calls, strict=True)
+    print(f"host time on {title}, in microseconds")
+    for name, taken in zip(names, microseconds(calls, device), strict=True):
+        print(f"  {name:40}{taken:7.1f}")
+
+
+def main() -> None:
+    report("the CPU", "cpu", [*operator_calls("cpu"), *module_calls("cpu")])
+    if not kiln.gpu_count():
+        print("SKIP the GPU: there is none")
+        return
+    report("the GPU", "cuda", [*operator_calls("cuda"), *module_calls("cuda")])
+    with torch.autograd.set_multithreading_enabled(False):
+        report("the GPU, without autograd's hand-over to another thread", "cuda", module_calls("cuda"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Saving, loading, copying and moving a module."""
+
+import copy
+import io
+import pickle
+
+import pytest
+from batches import TABLES, assert_same, draw_batch, make, snapshot, torch, train
+
+from kiln.torch import TableBatchedEmbedding
+
+
+@pytest.mark.parametrize("placement", ["device", "cached"])
+def test_resume_is_bit_for_bit(device, placement):
+    options = {"dtype": torch.bfloat16, "device": device, "placement": placement}
+    unbroken = train(make(seed=2**63 + 5, lr=0.3, max_gradient=0.5, **options), range(3), device)
+    torch.save(torch.nn.Sequential(unbroken).state_dict(), file := io.BytesIO())
+    file.seek(0)
+    resumed = train(TableBatchedEmbedding(TABLES, **options), [7], device)
+    rate = resumed.fused_optimizer.param_groups[0]
+    torch.nn.Sequential(resumed).load_state_dict(torch.load(file, weights_only=True))
+    assert rate["lr"] == 0.3
+    assert_same(train(resumed, range(3, 6), device), train(unbroken, range(3, 6), device))
+
+
+def test_version_1_opens():
+    """Never edit this checkpoint: users have ones like it."""
+    stored = {
+        "format_version": torch.tensor(1),
+        "step": torch.tensor(1),
+        "seed": torch.tensor(0),
+        "optimizer": torch.tensor([97, 100, 97, 109], dtype=torch.uint8),
+        "hyperparameters.lr": torch.tensor(1.0, dtype=torch.float64),
+        "hyperparameters.beta1": torch.tensor(0.9, dtype=torch.float64),
+        "hyperparameters.beta2": torch.tensor(0.999, dtype=torch.float64),
+        "hyperparameters.eps": torch.tensor(1e-8, dtype=torch.float64),
+        "hyperparameters.weight_decay": torch.tensor(0.0, dtype=torch.float64),
+        "hyperparameters.max_gradient": torch.tensor(0.0, dtype=torch.float64),
+        "tables.0.weight": torch.tensor([[-1.0], [7.0]]),
+        "tables.0.state.m": torch.tensor([[0.1], [0.0]]),
+        "tables.0.state.v": torch.tensor([[0.001], [0.0]]),
+    }
+    module = TableBatchedEmbedding([(2, 1)], optimizer="adam")
+    module.load_state_dict(stored)
+    module(torch.tensor([0]), torch.tensor([0, 1])).sum().backward()
+    assert module.weights()[0].flatten().tolist() == pytest.approx(
+        [-2, 7], abs=1e-4
+    )  # -2.344 if the step were lost
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("format_version", torch.tensor(2), "format_version is 2"),
+        ("format_version", None, "format_version is missing"),
+        ("optimizer", torch.tensor(list(b"lamb"), dtype=torch.uint8), "its optimizer is lamb"),
+        ("step", torch.tensor(-1), "step is -1"),
+        ("step", torch.tensor(1.5), "step is torch.float32"),
+        ("hyperparameters.beta2", torch.tensor(1.5, dtype=torch.float64), "beta2 is 1.5"),
+        ("hyperparameters.eps", torch.tensor(torch.nan, dtype=torch.float64), "eps is nan"),
+        ("tables.2.state.v", None, "tables.2.state.v is missing"),
+        ("tables.2.weight", torch.zeros(299, 12), r"\[299, 12\], but must be torch.float32 \[300, 12\]"),
+        ("tables.2.weight", torch.zeros(300, 12, device="meta"), "not a dense tensor with data"),
+        ("tables.2.weight", "text", "not a dense tensor"),
+        ("tables.3.weight", torch.zeros(1, 1), "has no tables.3.weight"),
+    ],
+)
+@pytest.mark.parametrize("strict", [True, False])
+def test_damage_is_refused_and_changes_nothing(key, value, message, strict):
+    stored = snapshot(train(make(lr=0.5), range(3))) | {key: value}
+    module = train(make(), [5])
+    with pytest.raises(RuntimeError, match=message):
+        module.load_state_dict({key: value for key, value in stored.items() if value is not None}, strict)
+    assert_same(train(module, [6]), train(make(), [5, 6]))
+
+
+def test_an_absent_module_is_only_missing():
+    assert "tables.0.weight" in make().load_state_dict({}, strict=False).missing_keys
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+def test_a_copy_trains_on_its_own(device, duplicate):
+    module = train(make(device=device, placement=["device", "host", "cached"]), [0], device)
+    module.fused_optimizer.param_groups[0]["lr"] = 0.2
+    other, before = duplicate(module), snapshot(module)
+    other.fused_optimizer.param_groups[0]["lr"] = 0.1
+    train(other, [1], device)
+    assert_same(module, before)
+    module.set_hyperparameters(lr=0.1)
+    assert_same(train(module, [1], device), other)
+
+
+def test_to_keeps_everything(device):
+    module = train(make(lr=0.2, placement=["device", "host", "cached"]), [0])
+    before = snapshot(module)
+    assert_same(module.to(device), before)
+    assert train(module, [1], device).cpu().step_count == 2
+    assert module.half().weights()[0].dtype == torch.float16
+    assert module.optimizer_state()[0]["m"].dtype == torch.float32
+    with pytest.raises(ValueError, match="float64"):
+        module.double()
+    assert train(module, [2]).step_count == 3
+
+
+def test_meta_device():
+    module = TableBatchedEmbedding([(2**31, 4)], device="meta")
+    with pytest.raises(RuntimeError, match="to_empty"):
+        module(*draw_batch(0))
+    trained = train(make(), [0])
+    module = TableBatchedEmbedding(TABLES, device="meta").to_empty(device="cpu")
+    module.load_state_dict(trained.state_dict())
+    assert_same(train(module, [1]), train(trained, [1]))
+
+
+def test_memory_that_moves_is_followed():
+    whole, one_table = train(make(), [0]), train(make(), [0])
+    assert whole.share_memory().weights()[0].is_shared()
+    one_table.weights()[0].share_memory_()
+    for module in (whole, one_table):
+        assert_same(train(module, [1]), train(make(), [0, 1]))

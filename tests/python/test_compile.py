@@ -1,0 +1,91 @@
+"""torch.compile, with no graph break."""
+
+import pytest
+from batches import assert_close, draw_batch, loss_of, make, torch
+
+import kiln
+from kiln import fbgemm
+
+pytest.importorskip("torch._inductor.config")
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def assert_trains_alike(step, device, backend, seeds=range(3), **options):
+    eager, module = make(device=device), make(device=device)
+    compiled = torch.compile(step, fullgraph=True, backend=backend, **options)
+    for seed in seeds:
+        ids, offsets = draw_batch(seed, device)
+        gradients = []
+        for function, each in ((step, eager), (compiled, module)):
+            weights = torch.linspace(0, 1, len(ids), device=device).requires_grad_()
+            loss_of(function(each, ids, offsets, weights)).backward()
+            gradients.append(weights.grad)
+        assert_close(*gradients)
+    assert_close(module.weights(), eager.weights())
+    assert_close(module.optimizer_state(), eager.optimizer_state())
+    assert module.step_count == len(seeds)
+    assert module.anchor.grad is None
+
+
+def test_equal_lookups_both_count(device):
+    def step(module, ids, offsets, weights):
+        return module(ids, offsets) + module(ids, offsets) + module(ids, offsets, weights)
+
+    # It has the compiler's partitioner, which merges equal calls, without the minutes of its C++ compiler.
+    assert_trains_alike(step, device, "aot_eager_decomp_partition", dynamic=True)
+
+
+def test_inductor(device):
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": False}):
+        assert_trains_alike(lambda module, *batch: module(*batch[:2]), device, "inductor", [0, 0])
+
+
+def test_variable_batches(device):
+    assert_trains_alike(lambda module, *batch: module(*batch, [[2, 4], [6, 0], [1, 5]]), device, "aot_eager")
+
+
+def test_reduce_overhead(cuda):
+    assert_trains_alike(
+        lambda module, *batch: module(*batch).sin(), cuda, "inductor", [0] * 5, mode="reduce-overhead"
+    )
+
+
+def test_one_graph_serves_many_modules_and_joins_eager_lookups(device):
+    modules = [make(device=device) for _ in range(2)]
+    compiled = torch.compile(lambda module, *batch: module(*batch), fullgraph=True, backend="aot_eager")
+    batch = draw_batch(0, device)
+    compiled(modules[0], *batch)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        (compiled(modules[1], *batch) + modules[1](*batch)).sum().backward()
+    assert [module.step_count for module in modules] == [0, 1]
+
+
+def test_the_fbgemm_adapter():
+    module = fbgemm.SplitTableBatchedEmbeddingBagsCodegen(
+        [(2, 4, fbgemm.EmbeddingLocation.HOST, fbgemm.ComputeDevice.CPU)], learning_rate=1
+    )
+    torch.compile(module, fullgraph=True, backend="aot_eager")(
+        torch.tensor([1]), torch.tensor([0, 1])
+    ).sum().backward()
+    assert module.weights()[0][:, 0].tolist() == [0, -1]
+
+
+def test_other_gradients_make_no_update(device):
+    module, factor = make(device=device), torch.ones((), device=device, requires_grad=True)
+    compiled = torch.compile(
+        lambda *batch: module(*batch).sum() * factor, fullgraph=True, backend="aot_eager"
+    )
+    torch.autograd.grad(compiled(*draw_batch(0, device)), factor)
+    assert module.step_count == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_operators_run_between_graphs(device):
+    a = torch.arange(4.0, device=device)
+    assert torch.equal(
+        torch.compile(lambda x: kiln.ops.mul(x + 1, x) - 1, backend="aot_eager")(a), (a + 1) * a - 1
+    )

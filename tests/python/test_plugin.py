@@ -1,0 +1,63 @@
+"""optimizer="mine.m4"."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+from batches import torch
+
+import kiln
+from kiln.torch import TableBatchedEmbedding
+
+TEMPLATE = """OPTIMIZER(sign_descent)
+PARAM(lr, 0.5f)
+ROW_STATE(visits)
+ONCE
+    visits += 1;
+EACH(w)
+    w -= g > 0 ? lr : -lr;
+END
+"""
+
+
+@pytest.fixture
+def template(tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / "a cache"))
+    (folder := tmp_path / "it's $HOME; really").mkdir()
+    (folder / "sign_descent.m4").write_text(TEMPLATE)
+    return folder / "sign_descent.m4"
+
+
+def test_processes_share_one_build(template, tmp_path, device):
+    command = [sys.executable, "-c", "import sys, kiln; kiln.find_optimizer(sys.argv[1])", template]
+    assert [process.wait() for process in [subprocess.Popen(command) for _ in range(3)]] == [0, 0, 0]
+    (plugin,) = (tmp_path / "a cache").glob("*.so")
+    built = plugin.stat().st_mtime_ns
+    module = copy.deepcopy(TableBatchedEmbedding([(2, 3)], optimizer=str(template), lr=2, device=device))
+    module.weights()[0].zero_()
+    module(torch.tensor([1], device=device), torch.tensor([0, 1], device=device)).sum().backward()
+    assert module.weights()[0].tolist() == [[0] * 3, [-2] * 3]
+    assert module.optimizer_state()[0]["visits"].tolist() == [0, 1]
+    assert plugin.stat().st_mtime_ns == built
+
+
+def test_an_edit_is_built_again(template):
+    assert kiln.find_optimizer(template).defaults == {"lr": 0.5}
+    template.write_text(TEMPLATE.replace("0.5f", "0.25f"))
+    assert kiln.find_optimizer(template).defaults == {"lr": 0.25}
+
+
+def test_a_mistake_is_named_by_its_line(template):
+    template.write_text(TEMPLATE.replace("g > 0", "gradient > 0"))
+    with pytest.raises(ValueError, match=r"sign_descent\.m4:7"):
+        kiln.find_optimizer(template)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        kiln.find_optimizer(template.with_name("absent.m4"))
+
+
+def test_a_cache_that_anyone_can_write_is_refused(template, tmp_path):
+    (tmp_path / "a cache").mkdir()
+    (tmp_path / "a cache").chmod(0o777)
+    with pytest.raises(PermissionError, match="KILN_CACHE_DIR"):
+        kiln.find_optimizer(template)
