@@ -11,7 +11,7 @@ endif
 GPU_DESCRIPTION := HIP_ARCH=$(HIP_ARCH)
 # Left to guess, hipcc hands the work to nvcc wherever it finds one.
 export HIP_PLATFORM := amd
-# An unrolling hint that clang does not take is no fault.
+# Neither an unrolling hint that clang does not take, nor a branch-free & of conditions, is a fault.
 GPU_COMMAND = $(HIPCC) -x hip -std=c++17 -O2 $(HIP_ARCH:%=--offload-arch=%) -fPIC -fvisibility=hidden $(WARNINGS) \
-    -Wno-pass-failed $(INCLUDES) $(HIPFLAGS)
+    -Wno-pass-failed -Wno-bitwise-instead-of-logical $(INCLUDES) $(HIPFLAGS)
 GPU_LIBRARIES := -L$(hip_root)/lib $(if $(filter-out /usr,$(hip_root)),-Xlinker -rpath=$(hip_root)/lib) -lamdhip64 -lstdc++

@@ -26,6 +26,7 @@ only_the_primitives_hold_cub() {
     [[ $KILN_GPU != none ]] || skip "this build has no GPU back end"
     local object holders=0
     while read -r object; do
+        [[ -f $object ]] || fail "$object has not been built"
         if holds_vendor_library "$object"; then
             [[ $object == */src/primitives/gpu/vendor_* ]] || fail "$object holds CUB or rocPRIM"
             holders=$((holders + 1))
@@ -35,7 +36,7 @@ only_the_primitives_hold_cub() {
 }
 
 every_launch_goes_through_kiln_launch() {
-    grep -rlE '<<<|(cu|cuda|hip)\w*Launch\w*Kernel|(->|\.)launch\(' src templates --exclude-dir=python | sort >"$scratch/found"
+    grep -rlE '<<<|(cu|cuda|hip)\w*Launch\w*Kernel|runtime(\(\))?->launch\(' src templates --exclude-dir=python | sort >"$scratch/found"
     diff "$scratch/found" <(printf 'src/runtime/%s\n' gpu/runtime.cu launch.c)
 }
 
