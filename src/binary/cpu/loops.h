@@ -65,16 +65,18 @@ static void TYPED(kiln_compute)(const kiln_strip strips[KILN_SLOTS], int count,
 // Integers stay in their own type, where a vector holds the most of them.
 #    define KILN_INTEGER_LOOP(type, dtype)                                                                   \
         for (int first = 0; first < count; first += KILN_BINARY_CHUNK) {                                     \
-            const type *a = kiln_chunk_at(&strips[KILN_SLOT_A], first, sizeof(type));                        \
-            const type *b = kiln_chunk_at(&strips[KILN_SLOT_B], first, sizeof(type));                        \
+            const type *a = kiln_chunk_at(&a_strip, first, sizeof(type));                                    \
+            const type *b = kiln_chunk_at(&b_strip, first, sizeof(type));                                    \
+            type *out = kiln_chunk_at(&out_strip, first, sizeof(type));                                      \
             KILN_EACH_IN_CHUNK(i)                                                                            \
-            ((type *)out)[first + i] = (type)TYPED(kiln_integer_value)(a[i], b[i], dtype, &constants);       \
+            out[i] = (type)TYPED(kiln_integer_value)(a[i], b[i], dtype, &constants);                         \
         }
 
 static void TYPED(kiln_compute)(const kiln_strip strips[KILN_SLOTS], int count,
                                 const kiln_binary_constants *shared) {
     const kiln_binary_constants constants = *shared;
-    void *out = strips[KILN_SLOT_OUT].data;
+    const kiln_strip a_strip = strips[KILN_SLOT_A], b_strip = strips[KILN_SLOT_B],
+                     out_strip = strips[KILN_SLOT_OUT];
 #    if KILN_BITS == 64
     KILN_INTEGER_LOOP(int64_t, KILN_I64)
 #    else
