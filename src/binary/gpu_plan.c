@@ -1,15 +1,15 @@
 // Turns a layout into the axes that share its elements among a GPU's threads; see gpu/arguments.h.
 #include "binary/gpu_plan.h"
 
-// Measured on an H100, on 8192 x 8192 in bf16, f32 and f64.
+// Runs across a tile. The microseconds are an H100's, for a transposed 8192 x 8192 in bf16, f32 and f64.
 enum {
-    PACKED_TILE_WIDTH =
-        8, // transposed: 142, 272 and 537 us; with 4, 141, 272 and 548; with 16, 167, 287 and 550
-    SPREAD_TILE_WIDTH = 16, // transposed and misaligned: 175 and 296 us in the first two; with 8, 200 and 302
-    SPREAD_RUNS = 128,      // from 32 to 1024 it makes no difference
+    PACKED_TILE_WIDTH = 8,  // 142, 272, 537; with 4: 141, 272, 548; with 16: 167, 287, 550
+    SPREAD_TILE_WIDTH = 16, // misaligned: 175, 296, 563; with 8: 200 in bf16; with 4: 388 in f32
 };
 
-static uint32_t power_of_two_above(int64_t count) {
+enum { SPREAD_RUNS = 128 }; // side by side; from 32 to 1024 it makes no difference
+
+static uint32_t power_of_two_from(int64_t count) {
     return 1u << kiln_bits_for(count);
 }
 
@@ -44,8 +44,8 @@ static geometry crossed_geometry(const kiln_layout *layout, bool packed, int ele
     const int run = KILN_RUN_LENGTH(element_bytes);
     const int64_t columns = kiln_ceil_div(layout->loops[0].size, run), rows = layout->loops[1].size;
     const uint32_t narrowest = packed ? PACKED_TILE_WIDTH : SPREAD_TILE_WIDTH;
-    const uint32_t filling = KILN_BINARY_THREADS / power_of_two_above(kiln_min(rows, KILN_BINARY_THREADS));
-    const uint32_t width = (uint32_t)kiln_min(kiln_max(narrowest, filling), power_of_two_above(columns));
+    const uint32_t filling = KILN_BINARY_THREADS / power_of_two_from(kiln_min(rows, KILN_BINARY_THREADS));
+    const uint32_t width = (uint32_t)kiln_min(kiln_max(narrowest, filling), power_of_two_from(columns));
     return (geometry){0, packed ? 1 : width, width, (uint32_t)kiln_min(rows, KILN_BINARY_THREADS / width)};
 }
 
@@ -59,7 +59,7 @@ static geometry spread_geometry(const kiln_layout *layout, int run) {
                   room = kiln_ceil_div(layout->loops[along].size, run);
     // A short loop gets one tile; a longer one enough of them that the last wastes little.
     return (geometry){along,
-                      power_of_two_above(kiln_min(wanted, room <= 32 ? room : kiln_max(room / 16, 16)))};
+                      power_of_two_from(kiln_min(wanted, room <= 32 ? room : kiln_max(room / 16, 16)))};
 }
 
 static geometry choose_geometry(const kiln_layout *layout, bool packed, int element_bytes) {

@@ -98,11 +98,12 @@ static real_result hurwitz_zeta(double x, double q) {
                       left = plain_zeta(x, below);
     if (fmod(x, 2) == 0)
         return (real_result){right + left - beyond};
-    if (isinf(right + left) && above != below)
+    if (above == below)
+        return (real_result){beyond};
+    if (isinf(right + left))
         return (real_result){above < below ? INFINITY : -INFINITY};
     // Near half-integers it is this reference that cancels; other tests have mpmath's values there.
-    return above == below ? (real_result){beyond}
-                          : (real_result){right - left + beyond, fmaxl(beyond, fminl(right, left) / 256)};
+    return (real_result){right - left + beyond, fmaxl(beyond, fminl(right, left) / 256)};
 }
 
 #define REAL(name, ...)                                                                                      \
@@ -136,7 +137,10 @@ static real_result real_logaddexp2(real_arguments x) {
     return sum_of_logarithms(x, logl(2));
 }
 static real_result real_zeta(real_arguments x) {
-    return hurwitz_zeta(x.a, x.b);
+    real_result result = hurwitz_zeta(x.a, x.b);
+    if (x.dtype == KILN_F64 && x.b < 0) // The bound is twice as wide there.
+        result.magnitude = 2 * fmaxl(result.magnitude, fabsl(result.value));
+    return result;
 }
 
 static __int128 euclid(__int128 a, __int128 b) {

@@ -4,7 +4,8 @@
 // Whether a / b is so small that rounding moves it past one integer at most, and a fused multiply-add then
 // leaves an exact remainder. False for infinities, NaN and a zero divisor.
 HELPER bool TYPED(has_small_quotient)(number a, number b) {
-    return (fabs(a) < fabs(b) * (KILN_BITS == 64 ? 0x1p50f : 0x1p21f)) & (fabs(b) < (number)INFINITY);
+    const number dividend = fabs(a), divisor = fabs(b);
+    return (dividend < divisor * (KILN_BITS == 64 ? 0x1p50f : 0x1p21f)) & (divisor < (number)INFINITY);
 }
 
 // Whether a remainder lies on the other side of zero from its divisor.

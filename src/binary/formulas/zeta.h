@@ -63,8 +63,11 @@ OUTLINED_HELPER double positive_zeta(double x, double q) {
 
 // u^-p - (u + d)^-p without cancellation, and with no overflow ahead of the result's.
 OUTLINED_HELPER double power_gap(double u, double d, double p) {
+    const double share = -expm1(-p * log1p(d / u)), power = pow(u, -p);
+    if (!isinf(power))
+        return power * share;
     const double root = pow(u, -p / 2);
-    return root * -expm1(-p * log1p(d / u)) * root;
+    return root * share * root;
 }
 
 // zeta(x, u) - zeta(x, 1 - u) for 0 < u <= 1/2: the same series, in differences.
