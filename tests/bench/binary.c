@@ -1,4 +1,4 @@
-// Times binary operators. binary_torch.py runs it case by case, beside PyTorch.
+// Times binary operators. binary_torch.py times the cases that it lists beside PyTorch.
 #include "bench/timing.h"
 #include "binary/entry.h"
 #include "harness/values.h"

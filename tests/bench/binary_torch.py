@@ -1,18 +1,20 @@
-"""Times each case of bench_binary, and then PyTorch on the same case by the same method."""
+"""Times kiln.ops and PyTorch in turns, on the same tensors: bench_binary --list | python binary_torch.py"""
 
 import argparse
 import functools
 import math
 import statistics
-import subprocess
+import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
-import torch.nn.functional as F
 
-RUNS = 7
+import kiln
+
+Call: TypeAlias = Callable[[], Any]
+
 TYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
@@ -48,33 +50,29 @@ def views(layout: str, a: torch.Tensor, b: torch.Tensor, count: int) -> tuple[to
     }[layout]
 
 
-def torch_call(name: str, a: torch.Tensor, b: Any) -> Callable[[], Any]:
-    """The fastest spelling: into an output that exists, wherever PyTorch has that form."""
-    name, _, mode = name.partition(":")
-    out = torch.empty(a.shape, dtype=a.dtype, device=a.device)
-    if hasattr(F, f"{name}_loss"):
-        parameters = () if name == "mse" else (1.0,)
-        if mode == "gradient":
-            backward = getattr(torch.ops.aten, f"{name}_loss_backward")
-            into = backward.out if name == "huber" else backward.grad_input
-            one = a.new_ones(())
-            return lambda: into(one, a, b, 2, *parameters, grad_input=out)
-        loss = getattr(torch._C._nn, f"{name}_loss")
-        if mode:
-            return lambda: loss(a, b, 1 if mode == "mean" else 2)
-        return lambda: loss(a, b, 0, out=out)
-    if name.startswith("div_"):
-        return lambda: torch.div(a, b, rounding_mode=name[4:], out=out)
-    function = getattr(torch, name, None) or getattr(torch.special, name)
-    return lambda: function(a, b, out=out)
+def calls(name: str, reduction: str, a: torch.Tensor, b: Any) -> tuple[Call, Call]:
+    """Kiln's and PyTorch's. Both write into an output that exists, unless they reduce."""
+    out, ours = torch.empty(a.shape, dtype=a.dtype, device=a.device), getattr(kiln.ops, name)
+    if reduction:
+        loss = getattr(torch.nn.functional, f"{name}_loss")
+        return lambda: ours(a, b, reduction=reduction), lambda: loss(a, b, reduction=reduction)
+    if hasattr(torch._C._nn, f"{name}_loss"):
+        theirs = functools.partial(getattr(torch._C._nn, f"{name}_loss"), reduction=0)
+    elif name.startswith("div_"):
+        theirs = functools.partial(torch.div, rounding_mode=name[4:])
+    else:
+        theirs = getattr(torch, name, None) or getattr(torch.special, name)
+    return lambda: ours(a, b, out=out), lambda: theirs(a, b, out=out)
 
 
-def time_on_gpu(call: Callable[[], Any], sweep: torch.Tensor) -> float:
-    start, end = (
-        torch.cuda.Event(enable_timing=True),
-        torch.cuda.Event(enable_timing=True),
-    )
-    sweep.sum()  # empties the L2
+@functools.cache
+def operand(count: int, low: float, high: float, dtype: torch.dtype, device: str) -> torch.Tensor:
+    return torch.empty(max(count, 64 * 49), device=device).uniform_(low, high).to(dtype)
+
+
+def time_on_gpu(call: Call) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    operand(64 << 20, 0, 1, torch.float32, "cuda").sum()  # empties the L2
     torch.cuda._sleep(400_000)  # hides the host's time
     start.record()
     call()
@@ -83,72 +81,52 @@ def time_on_gpu(call: Callable[[], Any], sweep: torch.Tensor) -> float:
     return 1e3 * float(start.elapsed_time(end))
 
 
-def time_on_cpu(call: Callable[[], Any], calls: int = 1) -> float:
+def time_on_cpu(call: Call) -> float:
     start = time.perf_counter()
-    for _ in range(calls):
-        call()
-    return 1e6 * (time.perf_counter() - start) / calls
+    call()
+    return 1e6 * (time.perf_counter() - start)
 
 
-@functools.cache
-def operand(count: int, low: float, high: float, dtype: torch.dtype, device: str) -> torch.Tensor:
-    return torch.empty(max(count, 64 * 49), device=device).uniform_(low, high).to(dtype)
+def compare(pair: tuple[Call, ...], device: str) -> list[float]:
+    """The median on a GPU. Other programs only ever slow a CPU down, so there the best run counts."""
+    timer = time_on_cpu if device == "cpu" else time_on_gpu
+    rounds = [[timer(call) for call in pair] for _ in range(10)]
+    return [
+        min(times) if device == "cpu" else statistics.median(times[3:]) for times in zip(*rounds, strict=True)
+    ]
 
 
-def time_torch(case: str, sweep: torch.Tensor | None) -> float:
-    name, layout, type_name, elements = case.split()
-    count, dtype, device = int(elements), TYPES[type_name], "cpu" if sweep is None else "cuda"
+def time_case(case: str, device: str) -> None:
+    op, layout, type_name, elements = case.split()
+    name, _, reduction = op.partition(":")
+    if reduction not in ("", "sum", "mean"):  # bench_binary alone times the rest
+        return
+    count, dtype = int(elements), TYPES[type_name]
     floating = dtype.is_floating_point
     a = operand(count, 1.1, 10.1 if floating else 100, dtype, device)
     b = operand(count, 0.1 if floating else 1, 10, torch.int32 if name == "ldexp" else dtype, device)
-    call = torch_call(name, *views(layout, a, b, count))
+    pair = calls(name, reduction, *views(layout, a, b, count))
     try:
-        if name.endswith(":host"):
-            return min(time_on_cpu(call, 100) for _ in range(3 * RUNS))
-        if sweep is None:
-            return min(time_on_cpu(call) for _ in range(3 * RUNS))
-        return statistics.median([time_on_gpu(call, sweep) for _ in range(3 + RUNS)][3:])
+        ours, theirs = compare(pair, device)
     except RuntimeError as error:
         if "not implemented for" not in str(error):
             raise
-        return math.nan
+        ours, theirs = compare(pair[:1], device)[0], math.nan
+    print(
+        f"{op:18} {layout:14} {type_name:4} {count:9} {ours:9.1f} {theirs:9.1f} {theirs / ours:6.2f}",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default="build/bin/bench_binary")
     parser.add_argument("--cpu", action="store_true")
-    parser.add_argument(
-        "--cases",
-        type=argparse.FileType(),
-        help="in place of those of bench_binary --list",
-    )
-    options = parser.parse_args()
-    on_cpu = options.cpu or not torch.cuda.is_available()
-    command = [options.program, *(["--cpu"] if on_cpu else [])]
-    cases = (
-        options.cases.read() if options.cases else subprocess.check_output([*command, "--list"], text=True)
-    )
-    # Idle OpenMP threads spin for a while.
-    pause = 0.03 if on_cpu and torch.get_num_threads() > 1 else 0
-    sweep = None if on_cpu else torch.zeros(64 << 20, device="cuda")
-
-    with subprocess.Popen([*command, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as kiln:
-        assert kiln.stdin and kiln.stdout
-        print(kiln.stdout.readline().rstrip(), f"(PyTorch {torch.__version__})")
-        print(kiln.stdout.readline().rstrip(), "  PyTorch   ratio")
-        for case in filter(str.strip, cases.splitlines()):
-            print(case, file=kiln.stdin, flush=True)
-            row = kiln.stdout.readline()
-            if not row.endswith("\n"):
-                raise SystemExit(f"bench_binary stopped at: {case}")
-            time.sleep(pause)
-            peer = time_torch(case, sweep)
-            time.sleep(pause)
-            print(
-                f"{row.rstrip()} {peer:9.1f} {peer / max(float(row.split()[-1]), 0.1):7.2f}",
-                flush=True,
-            )
+    device = "cpu" if parser.parse_args().cpu or not torch.cuda.is_available() else "cuda"
+    where = f"{torch.get_num_threads()} CPU threads" if device == "cpu" else torch.cuda.get_device_name()
+    print(f"{where}; PyTorch {torch.__version__}; times are in microseconds")
+    print(f"{'operator':18} {'layout':14} type  elements      Kiln   PyTorch  ratio")
+    for case in filter(str.strip, sys.stdin):
+        time_case(case, device)
 
 
 if __name__ == "__main__":
