@@ -18,7 +18,9 @@ KILN_INLINE kiln_share kiln_share_of(int64_t count) {
     return (kiln_share){begin, kiln_min(begin + each, count)};
 }
 
-typedef int64_t kiln_mapper(const kiln_keys_job *job, kiln_cursor *cursor, int64_t i, int64_t id);
+typedef int64_t kiln_mapper(const kiln_keys_job *job, kiln_cursor *cursor, int64_t i, int64_t id,
+                            int64_t feature);
+typedef int64_t kiln_finder(const kiln_keys_job *job, kiln_cursor *cursor, int64_t i, int64_t id);
 
 KILN_INLINE void kiln_check_boundaries(const kiln_keys_job *job, kiln_share share) {
     for (int feature = 0; job->offsets.data && share.begin == 0 && feature <= job->features; feature++)
@@ -29,8 +31,11 @@ KILN_INLINE void kiln_map_share(kiln_keys_job job, kiln_dtype id_type, kiln_shar
     kiln_cursor cursor = {0};
     job.ids.dtype = id_type;
     kiln_check_boundaries(&job, share);
-    for (int64_t i = share.begin; i < share.end; i++)
-        kiln_set_integer(job.results, i, body(&job, &cursor, i, kiln_integer_at(job.ids, i)));
+    const kiln_array features = {(void *)job.id_features, job.ids.count, id_type};
+    for (int64_t i = share.begin; i < share.end; i++) {
+        const int64_t feature = features.data ? kiln_integer_at(features, i) : 0;
+        kiln_set_integer(job.results, i, body(&job, &cursor, i, kiln_integer_at(job.ids, i), feature));
+    }
 }
 
 KILN_INLINE int32_t kiln_location_in(const int64_t *state, int64_t first_way, int64_t key) {
@@ -41,7 +46,7 @@ KILN_INLINE int32_t kiln_location_in(const int64_t *state, int64_t first_way, in
 }
 
 // Takes a few keys at a time, so that their sets are on their way from memory together.
-KILN_INLINE void kiln_find_share(kiln_keys_job job, kiln_dtype id_type, kiln_share share, kiln_mapper *body) {
+KILN_INLINE void kiln_find_share(kiln_keys_job job, kiln_dtype id_type, kiln_share share, kiln_finder *body) {
     enum { AT_A_TIME = 16, WAYS_PER_LINE = 8 };
     kiln_cursor cursor = {0};
     int64_t misses = 0;

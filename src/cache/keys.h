@@ -37,9 +37,12 @@ KILN_SCALAR int64_t kiln_first_bag(const kiln_keys_job *job, int64_t feature) {
     return job->first_bags.data ? kiln_integer_at(job->first_bags, feature) : feature * job->samples;
 }
 
+KILN_SCALAR int64_t kiln_bounded_first_bag(const kiln_keys_job *job, int64_t feature) {
+    return kiln_min(kiln_max(kiln_first_bag(job, feature), 0), job->offsets.count - 1);
+}
+
 KILN_SCALAR int64_t kiln_first_position(const kiln_keys_job *job, int64_t feature) {
-    const int64_t bag = kiln_min(kiln_max(kiln_first_bag(job, feature), 0), job->offsets.count - 1);
-    return kiln_integer_at(job->offsets, bag);
+    return kiln_integer_at(job->offsets, kiln_bounded_first_bag(job, feature));
 }
 
 // Only the offsets between features matter here, so only they are checked.

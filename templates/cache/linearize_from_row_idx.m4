@@ -1,7 +1,6 @@
 // Ids that each name their feature become keys.
 JOB(kiln_keys_job, keys.h)
 MAP(linearize_from_row_idx)
-    const int64_t feature = ((const id_type *)job->id_features)[i];
     int64_t key = -1;
     if (feature >= 0 && feature < job->features) {
         const kiln_cursor table = kiln_cursor_on(job, feature, 0);

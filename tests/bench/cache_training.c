@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROUND = 32, UNCACHED_STEPS = 3, MOST_WARM_UP_ROUNDS = 40, FILLER = 0x3c };
+enum { ROUND = 32, UNCACHED_STEPS = 3, MOST_WARM_UP_ROUNDS = 20, FILLER = 0x3c };
 
 typedef struct {
     const bench *b;
@@ -98,7 +98,7 @@ static kiln_cache_statistics wait_for_statistics(const trainer *t) {
 }
 
 typedef struct {
-    double microseconds, hit_rate, loads, write_backs; // of one step
+    double microseconds, hit_rate, loads, evictions, write_backs; // of one step
 } result;
 
 // With prefetch, the time covers as many prefetches as steps.
@@ -118,6 +118,7 @@ static result train(trainer *t, int steps, bool prefetches) {
     const double seconds = omp_get_wtime() - start, hits = (double)(after.hits - before.hits);
     return (result){1e6 * seconds / steps, hits / (hits + (double)(after.misses - before.misses)),
                     (double)(after.loads - before.loads) / steps,
+                    (double)(after.evictions - before.evictions) / steps,
                     (double)(after.write_backs - before.write_backs) / steps};
 }
 
@@ -147,7 +148,7 @@ static result time_cached(trainer *t, double share) {
     for (int round = 0; round < MOST_WARM_UP_ROUNDS; round++) {
         const result r = train(t, ROUND, true);
         draw_round(t);
-        if (r.write_backs >= 0.99 * r.loads)
+        if (r.evictions >= 0.99 * r.loads)
             break;
     }
     const result ahead = report(t, "cached, with prefetch", train(t, ROUND, true));

@@ -51,26 +51,43 @@ KILN_DEVICE void check_boundaries(const kiln_keys_job *job) {
         kiln_check_boundary(job, f);
 }
 
+// Otherwise every step of the first searches for a feature would wait for memory.
+KILN_DEVICE void prefetch_features(const kiln_keys_job *job) {
+    const int64_t feature = grid_thread();
+    if (job->starts && feature <= job->features)
+        prefetch(job->starts + feature);
+    if (job->offsets.data && feature <= job->features)
+        prefetch(static_cast<const char *>(job->offsets.data) +
+                 kiln_bounded_first_bag(job, feature) * (job->offsets.dtype == KILN_I64 ? 8 : 4));
+}
+
 // A block more than the ids need, for the boundaries.
 inline kiln_grid grid_for(int64_t count, int per_thread) {
     return {kiln_ceil_div(count, THREADS * per_thread) + 1, THREADS};
 }
 
+constexpr int RESIDENT_MAP_BLOCKS = 5;
+
 template <class Id, auto body, int PER_THREAD>
-KILN_KERNEL(THREADS, 4)
+KILN_KERNEL(THREADS, RESIDENT_MAP_BLOCKS)
 map_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
+    prefetch_features(&job);
     const int64_t count = job.ids.count;
     kiln_cursor cursor = {};
     for (int64_t first = (int64_t)blockIdx.x * THREADS * PER_THREAD + threadIdx.x; first < count;
          first += grid_threads() * PER_THREAD) {
         int64_t values[PER_THREAD];
+        Id features[PER_THREAD];
 #pragma unroll
-        for (int k = 0; k < PER_THREAD; k++)
-            values[k] = static_cast<const Id *>(job.ids.data)[kiln_min(first + k * THREADS, count - 1)];
+        for (int k = 0; k < PER_THREAD; k++) {
+            const int64_t i = kiln_min(first + k * THREADS, count - 1);
+            values[k] = static_cast<const Id *>(job.ids.data)[i];
+            features[k] = job.id_features ? static_cast<const Id *>(job.id_features)[i] : 0;
+        }
 #pragma unroll
         for (int k = 0; k < PER_THREAD; k++)
             if (first + k * THREADS < count)
-                values[k] = body(&job, &cursor, first + k * THREADS, values[k]);
+                values[k] = body(&job, &cursor, first + k * THREADS, values[k], features[k]);
 #pragma unroll
         for (int k = 0; k < PER_THREAD; k++)
             if (first + k * THREADS < count)
@@ -82,8 +99,8 @@ map_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
 // Once the ids fill the GPU, only more loads in each thread keep its memory busy.
 template <class Id, auto body>
 kiln_status map(const kiln_device *device, const kiln_keys_job *job, int64_t count, kiln_stream stream) {
-    constexpr int MANY = 4, RESIDENT_THREADS = 2048;
-    if (count > (int64_t)device->properties.multiprocessors * RESIDENT_THREADS)
+    constexpr int MANY = 4;
+    if (count > (int64_t)device->properties.multiprocessors * RESIDENT_MAP_BLOCKS * THREADS)
         return launch(device, map_kernel<Id, body, MANY>, grid_for(count, MANY), *job, stream);
     return launch(device, map_kernel<Id, body, 1>, grid_for(count, 1), *job, stream);
 }
@@ -91,9 +108,10 @@ kiln_status map(const kiln_device *device, const kiln_keys_job *job, int64_t cou
 template <class Id, auto body>
 KILN_KERNEL(THREADS, 4)
 find_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
+    prefetch_features(&job);
     const int64_t count = job.ids.count;
     kiln_cursor cursor = {};
-    int64_t misses = 0;
+
     for (int64_t i = grid_thread(); i - team_lane() < count; i += grid_threads()) {
         const int64_t key = i < count ? body(&job, &cursor, i, static_cast<const Id *>(job.ids.data)[i]) : -1;
         const uint32_t set = (uint32_t)kiln_set_of(job.sets, key);
@@ -102,10 +120,10 @@ find_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
         if (i < count)
             static_cast<int32_t *>(job.results.data)[i] =
                 key < 0 || way < 0 ? KILN_CACHE_MISS : (int32_t)set * KILN_CACHE_WAYS + way;
-        misses += __popc(ballot(key >= 0 && way < 0));
+        const int misses = __popc(ballot(key >= 0 && way < 0));
+        if (team_lane() == 0 && misses > 0)
+            kiln_count(job.counters, KILN_CACHE_LOOKUP_MISSES, misses);
     }
-    if (team_lane() == 0 && misses > 0)
-        kiln_count(job.counters, KILN_CACHE_LOOKUP_MISSES, misses);
     check_boundaries(&job);
 }
 

@@ -5,7 +5,7 @@ m4_divert(-1)
 //   JOB(type, header)  first: what `job` points to, and the file in src/cache/ whose helpers the bodies call
 //   EACH(name)         runs for each `i`
 //   EACH_ROW(name)     the same, but a GPU gives `i` to a whole team, of which one lane is the `leader`
-//   MAP(name)          returns the result for `id`, which is ids[i]
+//   MAP(name)          returns the result for `id`, which is ids[i], and its `feature` if the job lists them
 //   FIND(name)         returns a key to look up, or a negative number; its location is the result
 //   GROUP(name)        returns a value for `id`, after which
 //   THEN               runs for each `value`, once for any number of its `repeats`
@@ -44,7 +44,7 @@ m4_define([<KILN_MARKER>], [<m4_define([<$1>],
 
 KILN_MARKER([<EACH>], each, void, [<int64_t i>])
 KILN_MARKER([<EACH_ROW>], each_row, void, [<int64_t i, bool leader>])
-KILN_MARKER([<MAP>], map, int64_t, [<kiln_cursor *cursor, int64_t i, int64_t id>])
+KILN_MARKER([<MAP>], map, int64_t, [<kiln_cursor *cursor, int64_t i, int64_t id, int64_t feature>])
 KILN_MARKER([<FIND>], find, int64_t, [<kiln_cursor *cursor, int64_t i, int64_t id>])
 KILN_MARKER([<GROUP>], group, uint32_t, [<int64_t i, int64_t id>])
 
