@@ -38,13 +38,6 @@ KILN_INLINE void kiln_map_share(kiln_keys_job job, kiln_dtype id_type, kiln_shar
     }
 }
 
-KILN_INLINE int32_t kiln_location_in(const int64_t *state, int64_t first_way, int64_t key) {
-    for (int way = 0; way < KILN_CACHE_WAYS; way++)
-        if (state[first_way + way] == key)
-            return (int32_t)first_way + way;
-    return KILN_CACHE_MISS;
-}
-
 // Takes a few keys at a time, so that their sets are on their way from memory together.
 KILN_INLINE void kiln_find_share(kiln_keys_job job, kiln_dtype id_type, kiln_share share, kiln_finder *body) {
     enum { AT_A_TIME = 16, WAYS_PER_LINE = 8 };
@@ -54,18 +47,18 @@ KILN_INLINE void kiln_find_share(kiln_keys_job job, kiln_dtype id_type, kiln_sha
     kiln_check_boundaries(&job, share);
     for (int64_t first = share.begin; first < share.end; first += AT_A_TIME) {
         const int count = (int)kiln_min(AT_A_TIME, share.end - first);
-        int64_t keys[AT_A_TIME], first_ways[AT_A_TIME];
+        int64_t keys[AT_A_TIME], sets[AT_A_TIME];
         for (int k = 0; k < count; k++) {
             keys[k] = body(&job, &cursor, first + k, kiln_integer_at(job.ids, first + k));
-            first_ways[k] = kiln_set_of(job.sets, keys[k]) * KILN_CACHE_WAYS;
+            sets[k] = kiln_set_of(job.sets, keys[k]);
             for (int way = 0; way < KILN_CACHE_WAYS; way += WAYS_PER_LINE)
-                __builtin_prefetch(&job.state[first_ways[k] + way]);
+                __builtin_prefetch(&job.state[sets[k] * KILN_CACHE_WAYS + way]);
         }
         for (int k = 0; k < count; k++) {
-            const int32_t location =
-                keys[k] < 0 ? KILN_CACHE_MISS : kiln_location_in(job.state, first_ways[k], keys[k]);
-            ((int32_t *)job.results.data)[first + k] = location;
-            misses += keys[k] >= 0 && location < 0;
+            const int way = keys[k] < 0 ? -1 : kiln_way_of(job.state, sets[k], keys[k]);
+            ((int32_t *)job.results.data)[first + k] =
+                way < 0 ? KILN_CACHE_MISS : (int32_t)sets[k] * KILN_CACHE_WAYS + way;
+            misses += keys[k] >= 0 && way < 0;
         }
     }
     kiln_count(job.counters, KILN_CACHE_LOOKUP_MISSES, misses);

@@ -1,4 +1,4 @@
-// For kernels: ids to keys.
+// For kernels: ids to keys, and keys to ways.
 #pragma once
 
 #include "cache/kernels.h"
@@ -75,4 +75,12 @@ KILN_SCALAR int64_t kiln_batch_key(const kiln_keys_job *job, kiln_cursor *cursor
     if (job->base + i >= cursor->end)
         *cursor = kiln_seek(job, job->base + i);
     return kiln_key_under(job, cursor, i, id);
+}
+
+// The lowest way of the set that holds the key, or -1.
+KILN_SCALAR int kiln_way_of(const int64_t *state, int64_t set, int64_t key) {
+    for (int way = 0; way < KILN_CACHE_WAYS; way++)
+        if (state[set * KILN_CACHE_WAYS + way] == key)
+            return way;
+    return -1;
 }

@@ -66,10 +66,8 @@ inline kiln_grid grid_for(int64_t count, int per_thread) {
     return {kiln_ceil_div(count, THREADS * per_thread) + 1, THREADS};
 }
 
-constexpr int RESIDENT_MAP_BLOCKS = 5;
-
 template <class Id, auto body, int PER_THREAD>
-KILN_KERNEL(THREADS, RESIDENT_MAP_BLOCKS)
+KILN_KERNEL(THREADS, 4)
 map_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
     prefetch_features(&job);
     const int64_t count = job.ids.count;
@@ -100,7 +98,8 @@ map_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
 template <class Id, auto body>
 kiln_status map(const kiln_device *device, const kiln_keys_job *job, int64_t count, kiln_stream stream) {
     constexpr int MANY = 4;
-    if (count > (int64_t)device->properties.multiprocessors * RESIDENT_MAP_BLOCKS * THREADS)
+    const int64_t resident_threads = job->starts ? 1024 : 2048; // Making keys takes more registers.
+    if (count > device->properties.multiprocessors * resident_threads)
         return launch(device, map_kernel<Id, body, MANY>, grid_for(count, MANY), *job, stream);
     return launch(device, map_kernel<Id, body, 1>, grid_for(count, 1), *job, stream);
 }
@@ -111,12 +110,11 @@ find_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
     prefetch_features(&job);
     const int64_t count = job.ids.count;
     kiln_cursor cursor = {};
-
     for (int64_t i = grid_thread(); i - team_lane() < count; i += grid_threads()) {
         const int64_t key = i < count ? body(&job, &cursor, i, static_cast<const Id *>(job.ids.data)[i]) : -1;
         const uint32_t set = (uint32_t)kiln_set_of(job.sets, key);
-        const int way = (uintptr_t)job.state % 16 == 0 ? find_way<true>(job.state, set, key)
-                                                       : find_way<false>(job.state, set, key);
+        const int way =
+            (uintptr_t)job.state % 16 == 0 ? find_way(job.state, set, key) : kiln_way_of(job.state, set, key);
         if (i < count)
             static_cast<int32_t *>(job.results.data)[i] =
                 key < 0 || way < 0 ? KILN_CACHE_MISS : (int32_t)set * KILN_CACHE_WAYS + way;

@@ -12,12 +12,13 @@ static_assert(KILN_CACHE_WAYS == TEAM, "a set's ways make one 32-bit mask, and c
 // Eight lanes share a set, so that each of their 16-byte loads reads one whole line.
 constexpr int PROBE_LANES = 8;
 
-// Each lane gives a key and its set, and gets the lowest way that holds it, or -1. The whole team calls it.
-template <bool ALIGNED, class Tag>
+// Each lane gives a key and its set, and gets the lowest way that holds it, or -1. The whole team calls it,
+// on tags that are aligned to 16 bytes.
+template <class Tag>
 KILN_DEVICE int find_way(const Tag *tags, uint32_t set, Tag key) {
     constexpr int WAYS_PER_LANE = KILN_CACHE_WAYS / PROBE_LANES, PER_LOAD = 16 / sizeof(Tag);
     constexpr int PER_LINE = PER_LOAD * PROBE_LANES;
-    struct alignas(ALIGNED ? 16 : sizeof(Tag)) Load {
+    struct alignas(16) Load {
         Tag tags[PER_LOAD];
     };
     const int lane = team_lane() % PROBE_LANES;

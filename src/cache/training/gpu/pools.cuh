@@ -31,7 +31,7 @@ struct Place {
     KILN_DEVICE void look_up(const kiln_cache_view &cache) {
         if (ballot(pool >= 0) == 0)
             return;
-        const int found = find_way<true>(cache.keys, set, key);
+        const int found = find_way(cache.keys, set, key);
         way = pool >= 0 ? found : -1;
     }
 
