@@ -35,7 +35,7 @@ typedef enum {
 typedef struct {
     int64_t rows; // Shared among the tables' widths by their number of rows, in whole sets of 32.
     kiln_cache_policy policy;
-    int64_t prefetch_rows; // The most that one prefetch copies ahead of time; 0 for a sixteenth of `rows`.
+    int64_t prefetch_rows; // The most that one prefetch copies ahead of time; 0 for an eighth of `rows`.
     kiln_workspace memory; // On the device, as kiln_embedding_measure_cache asks. It must outlive the handle.
 } kiln_cache_config;
 

@@ -6,7 +6,7 @@
 
 enum {
     MAX_ROWS = 2000000000, // Slots are i32, with room for each pool's rounding.
-    DEFAULT_STAGING_SHARE = 16,
+    DEFAULT_STAGING_SHARE = 8,
 };
 
 // A few ticks before the clock wraps around, so that every test crosses that point.
@@ -81,6 +81,11 @@ static void share_out(outline *o) {
             (uint32_t)sets_for(kiln_min(staged, cache->rows), keys, all_keys) * KILN_CACHE_WAYS;
         o->sets += pool->sets;
     }
+    const uint64_t regions_per_set = ((uint64_t)KILN_REGIONS << 32) / kiln_max(o->sets, 1);
+    for (kiln_pool *pool = o->pools; pool < o->pools + o->pool_count; pool++) {
+        pool->first_region = pool->first_set * regions_per_set;
+        pool->regions_per_key = pool->sets * regions_per_set / keys_in(o, pool);
+    }
 }
 
 // Leaves no pools where no cache is needed. The caller frees the two arrays, whatever the status.
@@ -126,6 +131,8 @@ static void *lay_out(outline *o, kiln_cache *cache, kiln_arena *arena) {
     view->pools = kiln_arena_take(arena, o->pool_count, sizeof *view->pools);
     view->members = kiln_arena_take(arena, o->member_count, sizeof *view->members);
     view->swap_counts = kiln_arena_take(arena, o->pool_count, sizeof(uint32_t));
+    view->regions = kiln_arena_take(arena, 1, sizeof *view->regions);
+    view->moves = kiln_arena_take(arena, 2 * cache->ways, sizeof *view->moves);
     view->bypassed_at = kiln_arena_take(arena, o->sets, sizeof(uint32_t));
     uint32_t **by_way[] = {&view->keys, &view->incoming, &view->used_at, &view->changed_at, &view->swaps};
     for (int i = 0; i < KILN_COUNT_OF(by_way); i++)

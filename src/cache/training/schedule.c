@@ -96,7 +96,7 @@ static kiln_status write_first_bags(const kiln_embedding *e, const kiln_batch *b
     return KILN_OK;
 }
 
-// Finds the batch's rows, and if `fetching` reserves ways for the missing ones. A prefetch has no `slots`.
+// Finds the batch's rows, and if `fetching` stages the missing ones. A prefetch has no `slots`.
 static kiln_status find_rows(kiln_embedding *e, const kiln_batch *batch, bool fetching, int32_t *slots,
                              kiln_stream stream) {
     kiln_cache *cache = e->cache;
@@ -122,7 +122,10 @@ static kiln_status find_rows(kiln_embedding *e, const kiln_batch *batch, bool fe
     cache->pending = true;
     *announcement_of(cache, ++cache->fetches) =
         (kiln_announcement){slots ? NULL : batch->ids.data, batch->ids.count};
-    return run(e, KILN_IF_GPU(kiln_reserve_kernel()), blocks, &args, stream);
+    KILN_TRY(run(e, KILN_IF_GPU(kiln_reserve_kernel()), blocks, &args, stream));
+    const int64_t few_blocks = kiln_min(batch->ids.count, e->device->properties.multiprocessors);
+    KILN_TRY(run(e, KILN_IF_GPU(kiln_order_kernel()), few_blocks, &cache->view, stream));
+    return run(e, KILN_IF_GPU(kiln_stage_kernel()), few_blocks, &cache->view, stream);
 }
 
 kiln_status kiln_embedding_prefetch(kiln_embedding *e, const kiln_batch *batch, kiln_stream stream) {
@@ -142,8 +145,7 @@ kiln_status kiln_embedding_prefetch(kiln_embedding *e, const kiln_batch *batch, 
         KILN_TRY(kiln_milestone_await(e->device, &cache->committed, stream));
     }
     KILN_TRY(find_rows(e, batch, true, NULL, stream));
-    KILN_TRY(run(e, KILN_IF_GPU(kiln_stage_kernel()), e->device->properties.multiprocessors, &cache->view,
-                 stream));
+
     return kiln_milestone_reach(e->device, &cache->prefetched, stream);
 }
 

@@ -16,6 +16,7 @@
 typedef struct {
     uint32_t first_set, sets;
     uint32_t staging_rows;
+    uint64_t first_region, regions_per_key; // with 32 bits of fraction
     int first_member, end_member;
     kiln_storage rows, staging;
     uint32_t *uses; // by key; NULL under LRU
@@ -29,11 +30,25 @@ typedef struct {
 typedef struct {
     uint32_t clock; // Counts commits. It wraps around, and is never 0.
     uint32_t finished_blocks;
-    bool fetched, staged; // since the last commit
+    uint32_t moves, moves_taken; // of the fetch that awaits its commit
+    bool fetched;
     kiln_cache_statistics statistics;
 } kiln_cache_status;
 
 #define KILN_NO_KEY UINT32_MAX
+
+// Rows cross the link in the order of their regions, which spares the GPU's TLB. Over 3.5 GB on an H100,
+// swapping a row of 512 bytes takes 46 ns in random order, and 15 ns in the order of regions of 14 MB.
+enum { KILN_REGIONS = 4096 };
+
+typedef struct {
+    uint32_t moves[KILN_REGIONS], placed[KILN_REGIONS];
+} kiln_regions;
+
+typedef struct {
+    uint32_t swap : 31;  // index into `swaps`
+    uint32_t leaves : 1; // the victim's half of it, not the newcomer's
+} kiln_move;
 
 typedef struct {
     kiln_cache_status *status;
@@ -42,6 +57,8 @@ typedef struct {
     int pool_count;
     const kiln_member *members; // by pool, then key
     uint32_t *swap_counts;      // by pool
+    kiln_regions *regions;
+    kiln_move *moves; // by region
     // By way.
     uint32_t *keys;
     uint32_t *incoming;   // the key that has reserved it
@@ -75,6 +92,7 @@ KILN_EXTERN const void *kiln_reserve_kernel(void);
 // this kiln_mark_args,
 KILN_EXTERN const void *kiln_mark_pairs_kernel(void);
 // and these kiln_cache_view.
+KILN_EXTERN const void *kiln_order_kernel(void);
 KILN_EXTERN const void *kiln_stage_kernel(void);
 KILN_EXTERN const void *kiln_commit_kernel(void);
 KILN_EXTERN const void *kiln_write_back_kernel(void);

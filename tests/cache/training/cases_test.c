@@ -62,11 +62,13 @@ TEST(cache_training_keeps_an_update_of_a_victim) {
     test_batch *low = batch_of_rows(pair.cached, 0, 32), *high = batch_of_rows(pair.cached, 32, 32);
     expect_output(&pair, low, 1);
     CHECK_OK(run_backward(pair.cached, low));
+    expect_output(&pair, low, 0);
+    CHECK_OK(run_backward(pair.cached, batch_of_rows(pair.cached, 0, 0))); // ends the rows' use
     prefetch(&pair, high);
     CHECK_OK(kiln_synchronize(t->device, pair.side));
     CHECK_OK(run_backward(pair.cached, low));
     expect_output(&pair, high, 33);
-    EXPECT_STATISTICS(&pair, .misses = 64, .loads = 64, .evictions = 32, .write_backs = 64);
+    EXPECT_STATISTICS(&pair, .hits = 32, .misses = 64, .loads = 64, .evictions = 32, .write_backs = 64);
     expect_output(&pair, low, -1);
 }
 
@@ -178,7 +180,7 @@ TEST(cache_training_memory_follows_the_cache) {
     config.cache.policy = KILN_LFU;
     CHECK_OK(kiln_embedding_measure_cache(t->device, &config, &counting));
     if (t->on_gpu)
-        CHECK(small > (size_t)65536 * 512 && large < small + 4096 && large < (size_t)65536 * 570 &&
+        CHECK(small > (size_t)65536 * 512 && large < small + 4096 && large < (size_t)65536 * 610 &&
                   counting > (size_t)8 * KILN_MAX_ROWS,
               "%zu, %zu and %zu bytes", small, large, counting);
     else

@@ -35,24 +35,44 @@ KILN_DEVICE void write_back(const kiln_cache_view &cache, const kiln_pool &pool,
     copy(cache, pool, at_home(cache, pool, cache.keys[way]), in_way(pool, way));
 }
 
+struct Swap {
+    const kiln_pool &pool;
+    uint32_t way, nth; // of its pool
+
+    KILN_DEVICE Swap(const kiln_cache_view &cache, kiln_move move)
+        : pool(cache.pools[last_where(0, cache.pool_count,
+                                      [&](int p) { return cache.pools[p].first_set * WAYS <= move.swap; })]),
+          way(cache.swaps[move.swap]), nth(move.swap - pool.first_set * WAYS) {}
+
+    KILN_DEVICE bool is_staged() const {
+        return nth < pool.staging_rows;
+    }
+    KILN_DEVICE Row staged() const {
+        return {&pool.staging, nth};
+    }
+};
+
+// With fixed shares, the teams would drift apart into different regions.
+KILN_DEVICE uint32_t take_move(const kiln_cache_view &cache) {
+    return shuffle(team_lane() == 0 ? atomicAdd(&cache.status->moves_taken, 1u) : 0, 0);
+}
+
 // An update may run beside this and tear either copy. It then leaves a stamp, which the commit sees.
 KILN_KERNEL(KILN_CACHE_THREADS, 4) stage_rows(KILN_ARGUMENTS(kiln_cache_view) cache) {
+    const uint32_t moves = cache.status->moves, now = cache.status->clock;
     uint32_t write_backs = 0;
-    for (int p = 0; p < cache.pool_count; p++) {
-        const kiln_pool &pool = cache.pools[p];
-        const uint32_t count = min(cache.swap_counts[p], pool.staging_rows);
-        for (int64_t i = grid_team(); i < count; i += grid_teams()) {
-            const uint32_t way = cache.swaps[pool.first_set * WAYS + i];
-            if (ballot(cache.changed_at[way] != 0)) {
-                write_back(cache, pool, way);
-                write_backs++;
-            }
-            copy(cache, pool, {&pool.staging, (uint32_t)i}, at_home(cache, pool, cache.incoming[way]));
+    for (uint32_t i = take_move(cache); i < moves; i = take_move(cache)) {
+        const kiln_move move = cache.moves[i];
+        const Swap swap(cache, move);
+        const uint32_t changed_at = move.leaves ? shuffle(cache.changed_at[swap.way], 0) : 0;
+        if (changed_at != 0 && changed_at != now) {
+            write_back(cache, swap.pool, swap.way);
+            write_backs++;
+        } else if (!move.leaves && swap.is_staged()) {
+            copy(cache, swap.pool, swap.staged(), at_home(cache, swap.pool, cache.incoming[swap.way]));
         }
     }
     tally(&cache.status->statistics.write_backs, write_backs);
-    if (grid_thread() == 0)
-        cache.status->staged = true;
 }
 
 // The last block to get here starts the next tick.
@@ -69,36 +89,38 @@ KILN_DEVICE void finish_commit(const kiln_cache_view &cache) {
     }
     if (status->fetched)
         status->clock = max(status->clock + 1, 1u);
-    status->fetched = status->staged = false;
-    status->finished_blocks = 0;
+    status->fetched = false;
+    status->moves = status->moves_taken = status->finished_blocks = 0;
 }
 
 // Does nothing if there has been no fetch since the last one.
 KILN_KERNEL(KILN_CACHE_THREADS, 4) commit(KILN_ARGUMENTS(kiln_cache_view) cache) {
     const uint32_t now = cache.status->clock;
     uint32_t evictions = 0, write_backs = 0;
-    for (int p = 0; p < cache.pool_count; p++) {
-        const kiln_pool &pool = cache.pools[p];
-        const uint32_t count = cache.swap_counts[p], staged = cache.status->staged ? pool.staging_rows : 0;
-        for (int64_t i = grid_team(); i < count; i += grid_teams()) {
-            const uint32_t way = cache.swaps[pool.first_set * WAYS + i];
-            const uint32_t key = cache.incoming[way], changed_at = cache.changed_at[way];
-            const bool is_fresh = i < staged && cache.bypassed_at[way / WAYS] != now;
-            evictions += cache.keys[way] != KILN_NO_KEY;
-            if (i < staged ? changed_at == now : changed_at != 0) {
-                write_back(cache, pool, way);
-                write_backs++;
-            }
-            copy(cache, pool, in_way(pool, way),
-                 is_fresh ? Row{&pool.staging, (uint32_t)i} : at_home(cache, pool, key));
-            if (team_lane() == 0) {
-                cache.keys[way] = key;
-                cache.incoming[way] = KILN_NO_KEY;
-                cache.used_at[way] = now;
-                cache.changed_at[way] = 0;
-            }
+    for (int64_t i = grid_team(); i < cache.status->moves; i += grid_teams()) {
+        const kiln_move move = cache.moves[i];
+        if (move.leaves) {
+            evictions++;
+            continue;
+        }
+        const Swap swap(cache, move);
+        const uint32_t way = swap.way, key = cache.incoming[way];
+        const bool is_fresh = swap.is_staged() && cache.bypassed_at[way / WAYS] != now;
+        if (cache.changed_at[way] == now) {
+            write_back(cache, swap.pool, way);
+            write_backs++;
+        }
+        copy(cache, swap.pool, in_way(swap.pool, way),
+             is_fresh ? swap.staged() : at_home(cache, swap.pool, key));
+        if (team_lane() == 0) {
+            cache.keys[way] = key;
+            cache.incoming[way] = KILN_NO_KEY;
+            cache.used_at[way] = now;
+            cache.changed_at[way] = 0;
         }
     }
+    for (int64_t region = grid_thread(); region < KILN_REGIONS; region += grid_threads())
+        cache.regions->moves[region] = cache.regions->placed[region] = 0;
     tally(&cache.status->statistics.evictions, evictions);
     tally(&cache.status->statistics.write_backs, write_backs);
     finish_commit(cache);

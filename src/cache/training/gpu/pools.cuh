@@ -15,6 +15,10 @@ KILN_DEVICE uint32_t set_of(const kiln_pool &pool, uint32_t key) {
     return pool.first_set + (set < pool.sets ? set : set - pool.sets);
 }
 
+KILN_DEVICE uint32_t region_of(const kiln_pool &pool, uint32_t key) {
+    return (uint32_t)((pool.first_region + key * pool.regions_per_key) >> 32);
+}
+
 // Where a pooled key belongs. A negative one belongs nowhere.
 struct Place {
     int pool = -1, way = -1;

@@ -1,9 +1,10 @@
-// Reserves a way for each missing row of a batch, whose hits have been stamped.
+// Reserves a way for each missing row of a batch, whose hits have been stamped, and lists the moves.
 //
-// Nothing is sorted. Every copy of a key tries its set's ways in the same order, the least valuable first, so
-// they all end at the way that the first of them takes.
+// The ids are not sorted. Every copy of a key tries its set's ways in the same order, the least valuable
+// first, so they all end at the way that the first of them takes.
 #include "cache/keys.h"
 #include "cache/training/gpu/pools.cuh"
+#include "embedding/gpu/collective.cuh"
 
 namespace kiln {
 namespace {
@@ -71,6 +72,13 @@ KILN_DEVICE void list_swaps(const kiln_cache_view &cache, const Place &place, bo
     }
 }
 
+KILN_DEVICE void count_moves(const kiln_cache_view &cache, const Place &place) {
+    const kiln_pool &pool = cache.pools[place.pool];
+    atomicAdd(&cache.regions->moves[region_of(pool, place.key)], 1u);
+    if (const uint32_t victim = cache.keys[place.index()]; victim != KILN_NO_KEY)
+        atomicAdd(&cache.regions->moves[region_of(pool, victim)], 1u);
+}
+
 KILN_KERNEL(KILN_CACHE_THREADS, 4) reserve(KILN_ARGUMENTS(kiln_fetch_args) a) {
     const kiln_cache_view &cache = a.cache;
     const int64_t count = a.batch.ids.count;
@@ -95,10 +103,41 @@ KILN_KERNEL(KILN_CACHE_THREADS, 4) reserve(KILN_ARGUMENTS(kiln_fetch_args) a) {
             }
         }
         list_swaps(cache, place, is_new);
+        if (is_new)
+            count_moves(cache, place);
         if (a.slots && place.way >= 0)
             a.slots[i] = place.slot(cache);
     }
     tally(&cache.status->statistics.left_out, left_out);
+}
+
+// The rest of a counting sort. Every block adds up the counts for itself.
+KILN_KERNEL(KILN_CACHE_THREADS, 4) order_moves(KILN_ARGUMENTS(kiln_cache_view) cache) {
+    constexpr int PER_THREAD = KILN_REGIONS / KILN_CACHE_THREADS;
+    static_assert(KILN_CACHE_THREADS == BLOCK);
+    __shared__ uint32_t starts[KILN_REGIONS];
+    const uint32_t *counts = cache.regions->moves + threadIdx.x * PER_THREAD;
+    uint32_t before[1] = {}, total[1];
+    for (int k = 0; k < PER_THREAD; k++)
+        before[0] += counts[k];
+    block_prefix_sums(before, total);
+    for (int k = 0; k < PER_THREAD; before[0] += counts[k++])
+        starts[threadIdx.x * PER_THREAD + k] = before[0];
+    __syncthreads();
+
+    for (int p = 0; p < cache.pool_count; p++) {
+        const kiln_pool &pool = cache.pools[p];
+        for (int64_t i = grid_thread(); i < (int64_t)cache.swap_counts[p] * 2; i += grid_threads()) {
+            const kiln_move move = {pool.first_set * WAYS + (uint32_t)(i / 2), (uint32_t)(i % 2)};
+            const uint32_t key = (move.leaves ? cache.keys : cache.incoming)[cache.swaps[move.swap]];
+            if (key == KILN_NO_KEY)
+                continue;
+            const uint32_t region = region_of(pool, key);
+            cache.moves[starts[region] + atomicAdd(&cache.regions->placed[region], 1u)] = move;
+        }
+    }
+    if (grid_thread() == 0)
+        cache.status->moves = total[0];
 }
 
 } // namespace
@@ -106,4 +145,8 @@ KILN_KERNEL(KILN_CACHE_THREADS, 4) reserve(KILN_ARGUMENTS(kiln_fetch_args) a) {
 
 const void *kiln_reserve_kernel() {
     return reinterpret_cast<const void *>(kiln::reserve);
+}
+
+const void *kiln_order_kernel() {
+    return reinterpret_cast<const void *>(kiln::order_moves);
 }

@@ -53,7 +53,7 @@ class TableBatchedEmbedding(nn.Module):
         stochastic_rounding: of 16-bit tables, keyed by `seed` and the step.
         placement: of all tables or of each: "device", "host" (pinned) or "cached" (pinned, behind a cache).
         cache_rows: the cache's size; by default a fifth of the cached tables' rows.
-        prefetch_rows: the most that one prefetch() copies; by default a sixteenth of the cache.
+        prefetch_rows: the most that one prefetch() copies; by default an eighth of the cache.
         accumulate: backward() only sums gradients, and step() applies them.
         grad_scaler: the GradScaler that scales the loss. A fixed `loss_scale` does the same.
         bad_ids: "raise", "warn" or "ignore". An id out of range always acts as padding.
