@@ -105,7 +105,7 @@ kiln_status map(const kiln_device *device, const kiln_keys_job *job, int64_t cou
 }
 
 template <class Id, auto body>
-KILN_KERNEL(THREADS, 3)
+KILN_KERNEL(THREADS, 4)
 find_kernel(KILN_ARGUMENTS(kiln_keys_job) job) {
     prefetch_features(&job);
     const int64_t count = job.ids.count;
