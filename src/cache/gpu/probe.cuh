@@ -23,7 +23,8 @@ KILN_DEVICE int find_way(const Tag *tags, uint32_t set, Tag key) {
     };
     const int lane = team_lane() % PROBE_LANES;
     uint32_t matches = 0; // four bits for the key of each of the eight lanes
-#pragma unroll 4 // With all eight, 64-bit tags spill registers.
+// Unrolled in full, 64-bit tags spill registers.
+#pragma unroll 4
     for (int owner = 0; owner < PROBE_LANES; owner++) {
         const Tag *ways = tags + (int64_t)shuffle(set, owner, PROBE_LANES) * KILN_CACHE_WAYS;
         const Tag wanted = shuffle(key, owner, PROBE_LANES);

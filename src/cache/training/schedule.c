@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-// Blocks for each multiprocessor.
-enum { FULL_DEVICE = 8 };
+enum { BLOCKS_PER_MULTIPROCESSOR = 8 };
 
 static kiln_status run(const kiln_embedding *e, const void *kernel, int64_t blocks, const void *arguments,
                        kiln_stream stream) {
@@ -16,7 +15,7 @@ static kiln_status run(const kiln_embedding *e, const void *kernel, int64_t bloc
 // For a kernel with this many threads' worth of work.
 static int64_t blocks_for(const kiln_embedding *e, int64_t threads) {
     return kiln_min(kiln_ceil_div(threads, KILN_CACHE_THREADS),
-                    (int64_t)e->device->properties.multiprocessors * FULL_DEVICE);
+                    (int64_t)e->device->properties.multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
 }
 
 // Every call begins here. Once there is a graph, the host cannot know what ran last.
@@ -123,6 +122,7 @@ static kiln_status find_rows(kiln_embedding *e, const kiln_batch *batch, bool fe
     *announcement_of(cache, ++cache->fetches) =
         (kiln_announcement){slots ? NULL : batch->ids.data, batch->ids.count};
     KILN_TRY(run(e, KILN_IF_GPU(kiln_reserve_kernel()), blocks, &args, stream));
+    // Staging mostly waits for the link, so it leaves the rest of the GPU to training.
     const int64_t few_blocks = kiln_min(batch->ids.count, e->device->properties.multiprocessors);
     KILN_TRY(run(e, KILN_IF_GPU(kiln_order_kernel()), few_blocks, &cache->view, stream));
     return run(e, KILN_IF_GPU(kiln_stage_kernel()), few_blocks, &cache->view, stream);

@@ -48,6 +48,17 @@ TEST(cache_training_never_evicts_rows_in_use) {
     EXPECT_STATISTICS(&pair, .misses = 64, .left_out = 32, .loads = 32, .write_backs = 32);
 }
 
+TEST(cache_training_keeps_rows_until_their_backward) {
+    const twins pair = counting_twins(t, 64, (kiln_cache_config){32});
+    test_batch *low = batch_of_rows(pair.cached, 0, 32), *high = batch_of_rows(pair.cached, 32, 32);
+    for (int step = 0; step < 3; step++) {
+        expect_output(&pair, low, 1 - step);
+        expect_output(&pair, high, 33);
+        CHECK_OK(run_backward(pair.cached, low));
+    }
+    EXPECT_STATISTICS(&pair, .hits = 64, .misses = 128, .left_out = 96, .loads = 32);
+}
+
 TEST(cache_training_sees_an_update_that_overtakes_a_prefetch) {
     const twins pair = counting_twins(t, 64, (kiln_cache_config){32});
     test_batch *fifth = batch_of_rows(pair.cached, 5, 1);

@@ -18,7 +18,8 @@ struct Reservation {
 
 KILN_DEVICE uint32_t worth_of_way(const kiln_fetch_args &a, const uint32_t *uses, uint32_t index,
                                   uint32_t key, uint32_t now) {
-    const uint32_t resident = a.cache.keys[index], age = now - a.cache.used_at[index];
+    const uint32_t resident = a.cache.keys[index], used_at = a.cache.used_at[index];
+    const uint32_t age = now - used_at - (now < used_at); // The clock skips 0.
     if (resident == KILN_NO_KEY)
         return 0;
     if (age <= a.in_use)
