@@ -47,6 +47,7 @@ check-hip: all hip $(BUILD)/bin/check ## build for AMD, and test what can be tes
 check-large: $(BUILD)/bin/check ## test sizes past 2^31 and 2^32; needs a large GPU
 	$(Q)$< --large $(ARGS)
 
-bench: bench-embedding ## time embedding training; bench-cache, -binary, -gemm and -primitives time the others
+bench: bench-embedding ## time embedding training and the cache; bench-binary, -gemm and -primitives time the others
+	$(if $(ARGS),,$(if $(filter cache,$(BENCHMARKS)),$(Q)$(MAKE) bench-cache))
 bench-%: $(BUILD)/bin/bench_% FORCE
 	$(Q)$< $(ARGS)
