@@ -16,11 +16,11 @@ static kiln_lookups lookups_of(const kiln_embedding *e, kiln_array ids, kiln_arr
                           .ranks = 1,
                           .total_dim = e->total_dim,
                           .unit = e->unit,
+                          .zeros = e->zeros,
                           .faults = e->faults};
 }
 
-static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batch, kiln_lookups *lookups,
-                                 int64_t *output_count) {
+static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batch, int64_t *output_count) {
     KILN_REQUIRE(batch->ranks >= 1 && batch->ranks <= KILN_MAX_RANKS, "ranks is %d; the range is 1 to %d",
                  batch->ranks, KILN_MAX_RANKS);
     const int slices = e->map.count * batch->ranks;
@@ -37,7 +37,6 @@ static kiln_status measure_sizes(const kiln_embedding *e, const kiln_batch *batc
             bags += size;
             const int dim = e->host_features[feature].dim;
             *output_count += size * dim;
-            lookups->lanes += size * kiln_row_lanes(dim, kiln_forward_columns(e->dtype));
         }
     }
     KILN_REQUIRE(batch->offsets.count == bags + 1,
@@ -68,7 +67,7 @@ kiln_status kiln_measure_batch(const kiln_embedding *e, const kiln_batch *batch,
     lookups->bags = offsets - 1;
     int64_t output_count = 0;
     if (batch->sizes) {
-        KILN_TRY(measure_sizes(e, batch, lookups, &output_count));
+        KILN_TRY(measure_sizes(e, batch, &output_count));
         lookups->ranks = batch->ranks;
     } else {
         KILN_REQUIRE(batch->ranks == 0, "ranks is %d, but sizes is null", batch->ranks);
@@ -77,7 +76,6 @@ kiln_status kiln_measure_batch(const kiln_embedding *e, const kiln_batch *batch,
                      " elements, but needs one more than a multiple of the %d features",
                      offsets, e->map.count);
         lookups->samples = lookups->bags / e->map.count;
-        lookups->lanes = lookups->samples * e->total_lanes;
         output_count = lookups->samples * e->total_dim;
     }
     if (e->pooling == KILN_UNPOOLED)
@@ -156,7 +154,7 @@ kiln_status kiln_write_starts(const kiln_embedding *e, const kiln_batch *batch, 
                 batch->sizes[feature * batch->ranks + rank] * e->host_features[feature].dim;
     }
 
-    kiln_slice_start pending[KILN_WRITE_WORDS / 3], next = {0};
+    kiln_slice_start pending[KILN_WRITE_WORDS / 2], next = {0};
     int count = 0;
     for (int slice = 0; slice <= slices; slice++) {
         next.first_output = next_output[slice % batch->ranks];
@@ -169,7 +167,6 @@ kiln_status kiln_write_starts(const kiln_embedding *e, const kiln_batch *batch, 
         if (slice < slices) {
             const int dim = e->host_features[slice / batch->ranks].dim;
             next.first_bag += batch->sizes[slice];
-            next.first_lane += batch->sizes[slice] * kiln_row_lanes(dim, kiln_forward_columns(e->dtype));
             next_output[slice % batch->ranks] += batch->sizes[slice] * dim;
         }
     }

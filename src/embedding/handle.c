@@ -11,6 +11,7 @@ typedef struct {
     kiln_table_view *tables;
     kiln_feature *features, *list_features;
     int32_t *by_table, *first_of_table, *counting;
+    float *zeros;
 } block_layout;
 
 static block_layout lay_out_block(const kiln_embedding *e, kiln_arena *arena) {
@@ -22,6 +23,7 @@ static block_layout lay_out_block(const kiln_embedding *e, kiln_arena *arena) {
     block.by_table = kiln_arena_take(arena, e->map.count, sizeof(int32_t));
     block.first_of_table = kiln_arena_take(arena, e->table_count + 1, sizeof(int32_t));
     block.counting = kiln_arena_take(arena, e->table_count + 1, sizeof(int32_t));
+    block.zeros = kiln_arena_take(arena, e->widest + 3, sizeof *block.zeros);
     return block;
 }
 
@@ -69,6 +71,7 @@ static kiln_status upload_block(kiln_embedding *e, const kiln_embedding_config *
 
     e->settings = to.settings;
     e->tables = to.tables;
+    e->zeros = (const char *)to.zeros;
     e->map = (kiln_feature_map){to.features, to.by_table, to.first_of_table, e->map.count};
     e->list_map = (kiln_feature_map){to.list_features, to.counting, to.counting, e->table_count};
     return status;

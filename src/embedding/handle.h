@@ -20,8 +20,8 @@ struct kiln_embedding {
     kiln_pooling pooling;
     int table_count;
     uint32_t most_rows;
-    bool all_in_quads;
-    int narrowest, widest, total_dim, total_lanes;
+    bool all_in_quads, all_in_vectors; // The second says that weights can be moved 16 bytes at a time.
+    int narrowest, widest, total_dim;
     int unit; // the greatest common divisor of the dims
     int64_t total_rows, total_weights, total_table_dim;
 
@@ -36,6 +36,7 @@ struct kiln_embedding {
     const kiln_table_view *tables;
     kiln_feature_map map;
     kiln_feature_map list_map; // one feature per table
+    const char *zeros;
     kiln_settings *settings;
     kiln_fault_log faults;
 

@@ -8,7 +8,6 @@
 typedef struct {
     int64_t first_bag;
     int64_t first_output; // in elements
-    int64_t first_lane;   // sum of bags * kiln_row_lanes over the slices before it
 } kiln_slice_start;
 
 typedef struct {
@@ -25,13 +24,14 @@ typedef struct {
     kiln_pooling pooling;
     int ranks;
     int64_t bags;
-    int64_t lanes;                  // sum of kiln_row_lanes over all bags
     int64_t samples;                // of every feature, unless there are `starts`
     const kiln_slice_start *starts; // [features * ranks + 1], or NULL
-    bool is_list; // A kiln_row_gradients: a feature per table, a rank per batch, one bag in each.
+    bool is_list;           // A kiln_row_gradients: a feature per table, a rank per batch, one bag in each.
+    bool is_beside_forward; // They are being planned while forward runs.
     int total_dim;
     int unit;             // Divides the position of every output row. Unpooled, it is their distance.
     const int32_t *slots; // Each id's slot in its table's cache, or -1. NULL if no table is cached.
+    const char *zeros;    // a row of them, which padding stands for
     kiln_fault_log faults;
 } kiln_lookups;
 

@@ -68,6 +68,8 @@ static kiln_status add_table(kiln_embedding *e, int index, const kiln_table *tab
 
     e->most_rows = (uint32_t)kiln_max(e->most_rows, table->rows);
     e->all_in_quads = view->in_quads && (index == 0 || e->all_in_quads);
+    e->all_in_vectors =
+        ((uintptr_t)view->home.arrays[0] | view->row_bytes[0]) % 16 == 0 && (index == 0 || e->all_in_vectors);
     e->narrowest = index == 0 ? table->dim : (int)kiln_min(e->narrowest, table->dim);
     e->widest = (int)kiln_max(e->widest, table->dim);
     e->unit = greatest_common_divisor(e->unit, table->dim);
@@ -117,10 +119,9 @@ static kiln_status add_feature(kiln_embedding *e, int index, int table) {
     KILN_REQUIRE(table >= 0 && table < e->table_count, "feature_tables[%d] is %d, but there are %d tables",
                  index, table, e->table_count);
     const kiln_table_view *view = &e->host_tables[table];
-    e->host_features[index] = (kiln_feature){view->home.arrays[0], view->rows,     view->dim,     table,
-                                             e->total_dim,         e->total_lanes, view->in_quads};
+    e->host_features[index] =
+        (kiln_feature){view->home.arrays[0], view->rows, view->dim, table, e->total_dim, view->in_quads};
     e->total_dim += view->dim;
-    e->total_lanes += kiln_row_lanes(view->dim, kiln_forward_columns(e->dtype));
     return KILN_OK;
 }
 

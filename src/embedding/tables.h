@@ -29,8 +29,7 @@ typedef struct {
     uint32_t rows;
     int32_t dim;
     int32_t table;
-    int32_t column;     // where it starts in a pooled output row
-    int32_t first_lane; // sum of kiln_row_lanes over the features before it
+    int32_t column; // where it starts in a pooled output row
     bool in_quads;
 } kiln_feature;
 
@@ -42,21 +41,11 @@ typedef struct {
     int count;
 } kiln_feature_map;
 
+// The columns of a row that one GPU thread holds.
+enum { KILN_LANE_COLUMNS = 8 };
+
 // The GPU threads that share a row when each takes `columns` of it: a power of two, up to 256.
 KILN_INLINE int kiln_row_lanes(int dim, int columns) {
-    int lanes = 1;
-    while (lanes < 256 && lanes * columns < dim)
-        lanes *= 2;
-    return lanes;
-}
-
-#ifndef FC32
-#    define FC32 8
-#endif
-#ifndef FC16
-#    define FC16 8
-#endif
-// In forward, a thread takes 32 bytes of a row.
-KILN_INLINE int kiln_forward_columns(kiln_dtype dtype) {
-    return dtype == KILN_F32 ? FC32 : FC16;
+    const int wanted = (dim + columns - 1) / columns;
+    return wanted <= 1 ? 1 : wanted > 128 ? 256 : 1 << (32 - __builtin_clz(wanted - 1));
 }

@@ -3,12 +3,6 @@
 #include "embedding/gpu/forward.h"
 #include "embedding/optimizer_code.h"
 
-#include <stdlib.h>
-static int tune(const char *name, int value) {
-    const char *text = getenv(name);
-    return text ? atoi(text) : value;
-}
-
 enum { RESIDENT_BLOCKS = 4 }; // per multiprocessor, of the kernels that move rows
 
 static int64_t resident_blocks(const kiln_embedding *e) {
@@ -20,8 +14,7 @@ static int64_t resident_blocks(const kiln_embedding *e) {
 static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, kiln_arena *arena) {
     const int64_t ids = shape->ids, tables = e->table_count;
     // A batch is cut into this many update tiles, unless they would be larger than ideal.
-    const int64_t enough_tiles =
-        resident_blocks(e) * (e->widest > KILN_WIDEST_IN_REGISTERS ? 1 : tune("WAVES", 4));
+    const int64_t enough_tiles = resident_blocks(e) * (e->widest > KILN_WIDEST_IN_REGISTERS ? 1 : 4);
     const int64_t padded_widest = kiln_round_up(e->widest, 4);
     // Bounds that follow from kiln_update_tile. Each table may also have one tile that is not full.
     const int64_t full_tiles = kiln_max(ids / 512, kiln_min(ids, enough_tiles));
@@ -30,22 +23,32 @@ static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
              3 * tables);
     const int64_t pass_tiles = 2 * (ids / KILN_SORT_TILE);
 
+    const int64_t table_gradient_bytes = shape->output_count / tables * (int64_t)sizeof(float);
+
     kiln_gpu_plan plan = {
         .tile_limit = (int)kiln_max(kiln_ceil_div(ids, enough_tiles), 1),
+        .most_tiles = full_tiles + tables,
+        .slabs =
+            e->pooling != KILN_UNPOOLED && table_gradient_bytes > (int64_t)e->device->properties.l2_bytes / 2
+                ? KILN_MAX_SLABS
+                : 1,
         .total_count = pass_tiles / 2,
-        .most_update_tiles = full_tiles + tables,
     };
     plan.header = kiln_arena_take(arena, 1, sizeof *plan.header);
-    plan.now = kiln_arena_take(arena, 1, sizeof *plan.now);
     plan.tables = kiln_arena_take(arena, tables + 1, sizeof *plan.tables);
-    plan.slices = kiln_arena_take(arena, shape->slices + 1, sizeof *plan.slices);
     plan.pairs = kiln_arena_take(arena, ids, sizeof *plan.pairs);
     plan.terms = shape->scaled ? kiln_arena_take(arena, ids, sizeof *plan.terms) : NULL;
+    plan.tiles = kiln_arena_take(arena, plan.slabs * plan.most_tiles, sizeof *plan.tiles);
+    plan.tails = kiln_arena_take(arena, plan.most_tiles, sizeof *plan.tails);
+    plan.slices = kiln_arena_take(arena, shape->slices + 1, sizeof *plan.slices);
+    plan.verdicts = kiln_arena_take(arena, KILN_MAX_SURVEYORS, sizeof *plan.verdicts);
+    plan.totals = kiln_arena_take(arena, plan.total_count, sizeof *plan.totals);
+    for (int level = 0; level < KILN_COUNT_LEVELS; level++)
+        plan.digit_counts[level] = kiln_arena_take(arena, pass_tiles >> level * KILN_LEVEL_BITS,
+                                                   sizeof(uint32_t[KILN_MAX_PASSES][KILN_RADIX]));
+    plan.now = kiln_arena_take(arena, 1, sizeof *plan.now);
     plan.partials = kiln_arena_take(arena, partial_floats, sizeof(float));
     plan.spare_pairs = (kiln_pair *)plan.partials;
-    plan.totals = kiln_arena_take(arena, plan.total_count, sizeof *plan.totals);
-    plan.tile_digits = kiln_arena_take(arena, pass_tiles * KILN_MAX_PASSES * KILN_RADIX, sizeof(uint32_t));
-    plan.edges = kiln_arena_take(arena, plan.most_update_tiles, sizeof *plan.edges);
     plan.per_pair = kiln_arena_take(arena, ids, sizeof *plan.per_pair);
     return plan;
 }
@@ -59,15 +62,35 @@ static kiln_gpu_plan find_plan(const kiln_embedding *e, const kiln_plan *plan) {
     return lay_out(e, plan, &arena);
 }
 
+// Modulo 2^32. An odd number is its own inverse in three bits, and each Newton step doubles them.
+static uint32_t inverse_of(uint32_t odd) {
+    uint32_t inverse = odd;
+    for (int step = 0; step < 4; step++)
+        inverse *= 2 - odd * inverse;
+    return inverse;
+}
+
 static kiln_status make_plan(const kiln_embedding *e, const kiln_lookups *lookups, const kiln_plan *plan,
                              kiln_stream stream) {
-    kiln_gpu_plan_args args = {*lookups, find_plan(e, plan), plan->slices, kiln_sort_passes(e->most_rows)};
+    const int lanes_per_bag = lookups->pooling == KILN_UNPOOLED ? 1 : kiln_lanes_per_bag(lookups);
+    const int64_t surveying_threads = kiln_max(lookups->bags * lanes_per_bag, lookups->ids.count / 32) + 1;
+    const uint32_t unit_shift = __builtin_ctz(plan->unit);
+    const kiln_gpu_plan_args args = {
+        .lookups = *lookups,
+        .plan = find_plan(e, plan),
+        .slice_count = plan->slices,
+        .passes = kiln_sort_passes(e->most_rows),
+        .surveyors = (int)kiln_min(kiln_ceil_div(surveying_threads, KILN_BLOCK),
+                                   kiln_min(resident_blocks(e) - 1, KILN_MAX_SURVEYORS)),
+        .lanes_per_bag = lanes_per_bag,
+        .unit_shift = unit_shift,
+        .unit_inverse = inverse_of(plan->unit >> unit_shift),
+        .sources = (uint32_t)(plan->output_count / plan->unit),
+    };
     KILN_TRY(kiln_gpu_survey(e->device, &args, stream));
     KILN_TRY(kiln_gpu_make_pairs(e->device, &args, stream));
     KILN_TRY(kiln_gpu_sort_passes(e->device, &args, stream));
-    if (lookups->pooling == KILN_MEAN)
-        return kiln_gpu_divide_by_bag(e->device, lookups, &args.plan.terms->scale, 2, stream);
-    return KILN_OK;
+    return kiln_gpu_list_tiles(e->device, &args, stream);
 }
 
 kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_backward_args *args) {
@@ -83,6 +106,7 @@ kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_bac
         .already_unscaled = job->already_unscaled,
         .has_narrow_tables = e->narrowest <= KILN_WIDEST_IN_REGISTERS,
         .has_wide_tables = e->widest > KILN_WIDEST_IN_REGISTERS,
+
         .settings = e->settings,
         .faults = e->faults,
         .list = job->list,
@@ -111,44 +135,17 @@ extern kiln_gpu_forward kiln_embedding_forward_f32_gpu, kiln_embedding_forward_f
 extern kiln_gpu_forward kiln_embedding_weights_gradient_f32_gpu, kiln_embedding_weights_gradient_f16_gpu,
     kiln_embedding_weights_gradient_bf16_gpu;
 
-kiln_pooling_split kiln_split_pooling(int64_t ids, int64_t bags, int64_t lanes, int multiprocessors) {
-    const int64_t resident_threads = (int64_t)multiprocessors * RESIDENT_BLOCKS * KILN_BLOCK;
-    const int64_t mean_bag = ids / kiln_max(bags, 1), waves = lanes / resident_threads;
-    // A bag is long if pooling it alone would outlast an even share of the whole batch.
-    const int64_t share =
-        (int64_t)((double)ids * (double)lanes / (double)kiln_max(bags, 1) / (double)resident_threads);
-    kiln_pooling_split split = {.long_bag = (int)kiln_min(kiln_max(share, tune("LONG", 64)), INT32_MAX)};
-    // Short bags come several to a group, to spread the cost of starting a block.
-    const int64_t wanted = kiln_min(kiln_min(tune("KIDS", 16) / kiln_max(mean_bag, 1), tune("KMAX", 8)),
-                                    waves / tune("KWAVES", 3));
-    if (mean_bag <= split.long_bag)
-        split.bags_per_group = 1 << kiln_bits_for(wanted / 2 + 1);
-    return split;
-}
-
-static kiln_pooling_split split_pooling(const kiln_embedding *e, const kiln_lookups *lookups) {
-    const int64_t lanes = lookups->lanes, slices = (int64_t)e->map.count * lookups->ranks;
-    kiln_pooling_split split =
-        kiln_split_pooling(lookups->ids.count, lookups->bags, lanes, e->device->properties.multiprocessors);
-    const int64_t lanes_per_tile = (int64_t)KILN_BLOCK * split.bags_per_group;
-    if (split.bags_per_group == 0) {
-        split.tiles = lookups->bags;
-        split.tiles_per_feature = lookups->samples;
-    } else if (!lookups->starts && e->narrowest == e->widest) {
-        split.tiles_per_feature = kiln_ceil_div(lanes / slices, lanes_per_tile);
-        split.tiles = split.tiles_per_feature * slices;
-    } else {
-        split.tiles = lanes / lanes_per_tile + slices;
-    }
-    return split;
-}
-
-// A team takes up to 32 ids, and fewer where that would leave the device idle or the rows are wide.
-static int ids_per_team(const kiln_embedding *e, const kiln_lookups *lookups) {
-    const int64_t fewest = kiln_max(32 / kiln_row_lanes(e->widest, 4), 1),
-                  teams = resident_blocks(e) * (KILN_BLOCK / 32) * 4;
-    return (int)kiln_min(
-        32, kiln_max(fewest, kiln_min(lookups->ids.count / teams, tune("TEAMEL", 2048) / e->widest)));
+static kiln_pooling_split split_pooling(const kiln_embedding *e, const kiln_lookups *lookups, bool in_quads) {
+    const bool is_plain = in_quads && e->all_in_vectors && e->narrowest == e->widest && !lookups->starts &&
+                          !lookups->weights && !lookups->slots;
+    const kiln_pooling_shape shape = {
+        .ids = lookups->ids.count,
+        .bags = lookups->bags,
+        .slices = (int64_t)e->map.count * lookups->ranks,
+        .widest = e->widest,
+        .vectors = is_plain ? e->host_tables[0].row_bytes[0] / 16 : 0,
+    };
+    return kiln_split_pooling(&shape, resident_blocks(e));
 }
 
 static bool all_in_quads(const kiln_embedding *e, kiln_array output) {
@@ -161,9 +158,9 @@ static kiln_status forward(const kiln_embedding *e, const kiln_lookups *lookups,
         kiln_embedding_forward_f32_gpu, kiln_embedding_forward_f16_gpu, kiln_embedding_forward_bf16_gpu};
     const kiln_gpu_forward_args args = {*lookups,
                                         output,
-                                        split_pooling(e, lookups),
+                                        split_pooling(e, lookups, all_in_quads(e, output)),
                                         e->widest,
-                                        ids_per_team(e, lookups),
+                                        kiln_ids_per_team(lookups->ids.count, e->widest, resident_blocks(e)),
                                         all_in_quads(e, output)};
     return by_type[e->dtype](e->device, &args, stream);
 }
@@ -173,10 +170,15 @@ static kiln_status weights_gradient(const kiln_embedding *e, const kiln_lookups 
     static kiln_gpu_forward *const by_type[KILN_TABLE_TYPES] = {kiln_embedding_weights_gradient_f32_gpu,
                                                                 kiln_embedding_weights_gradient_f16_gpu,
                                                                 kiln_embedding_weights_gradient_bf16_gpu};
-    const kiln_gpu_forward_args args = {
-        *lookups, gradient, {0}, e->widest, ids_per_team(e, lookups), all_in_quads(e, gradient), result};
+    const kiln_gpu_forward_args args = {*lookups,
+                                        gradient,
+                                        {0},
+                                        e->widest,
+                                        kiln_ids_per_team(lookups->ids.count, e->widest, resident_blocks(e)),
+                                        all_in_quads(e, gradient),
+                                        result};
     KILN_TRY(by_type[e->dtype](e->device, &args, stream));
-    return lookups->pooling == KILN_MEAN ? kiln_gpu_divide_by_bag(e->device, lookups, result, 1, stream)
+    return lookups->pooling == KILN_MEAN ? kiln_gpu_divide_by_bag(e->device, lookups, result, stream)
                                          : KILN_OK;
 }
 

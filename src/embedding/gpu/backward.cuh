@@ -9,28 +9,32 @@ namespace kiln {
 // A Sink has `expect`, called before a run is summed, and `deliver`, which whole teams call with the sum.
 template <class Sink>
 kiln_status reduce(const kiln_device *device, kiln_gpu_backward_args a, kiln_stream stream) {
-    const int64_t tiles = a.plan.most_update_tiles;
+    const int64_t tiles = a.plan.most_tiles;
     if (a.has_narrow_tables)
         KILN_TRY(launch(device, reduce_narrow<Sink>, early_grid(tiles), a, stream));
     for (int round = 0; a.has_wide_tables && round < 2; round++) {
         a.finishing = round == 1;
         KILN_TRY(launch(device, reduce_wide<Sink>, early_grid(tiles, InLocalMemory::THREADS), a, stream));
     }
-    return a.has_narrow_tables ? launch(device, finish_narrow<Sink>, early_grid(tiles), a, stream) : KILN_OK;
+    return a.has_narrow_tables
+               ? launch(device, finish_narrow<Sink>,
+                        early_grid(kiln_min(tiles, 4 * (int64_t)device->properties.multiprocessors)), a,
+                        stream)
+               : KILN_OK;
 }
 
 template <class Optimizer>
 struct ToOptimizer {
     // The row comes from memory while its gradients are summed, and takes no registers meanwhile.
     static KILN_DEVICE void expect(const kiln_gpu_backward_args &a, const Run &run) {
-#ifndef NO_PREFETCH
+        // A prefetch brings a whole line, which would double the traffic of shorter rows.
+        constexpr int LINE = 128;
         const Place place(a, run);
-        const int offset = run.columns.first * 8; // 32 bytes a lane
-#    pragma unroll
-        for (int array = 0; array < Optimizer::ARRAYS; array++)
-            if (run.is_real && offset < place.row_bytes[array])
+        const int offset = run.columns.first / 4 * LINE;
+#pragma unroll
+        for (int array = 0; array < Optimizer::ARRAYS && place.row_bytes[0] >= LINE; array++)
+            if (offset < place.row_bytes[array])
                 prefetch(place.of(array) + offset);
-#endif
     }
 
     template <class Width>

@@ -57,8 +57,76 @@ KILN_DEVICE const char *find_row(const kiln_lookups &lookups, const kiln_feature
     const int32_t slot = lookups.slots ? lookups.slots[position] : -1;
     // Under bad offsets, the slot may be one of another table.
     if (slot >= 0 && (uint32_t)slot < lookups.tables[feature.table].cache_slots)
-        return lookups.tables[feature.table].cache.arrays[0] + (uint64_t)slot * row_bytes;
-    return feature.weights + (uint64_t)row * row_bytes;
+        return offset_by(lookups.tables[feature.table].cache.arrays[0], slot, row_bytes);
+    return offset_by(feature.weights, row, row_bytes);
+}
+
+KILN_DEVICE void check_all_offsets(const kiln_lookups &lookups) {
+#pragma unroll 1
+    for (int64_t i = grid_thread(); i <= lookups.bags; i += grid_threads())
+        check_offset(lookups, i);
+}
+
+// The nearest valid offset.
+KILN_DEVICE uint32_t clamped_offset(const kiln_lookups &lookups, int64_t bag) {
+    return (uint32_t)kiln_min(kiln_max(offset_at(lookups, bag), 0), lookups.ids.count);
+}
+
+// ---- Doing something for each id of each bag
+
+// A bag, as one of the `lanes` threads that share it sees it.
+struct Bag {
+    uint32_t index, begin, end;
+    int lanes;
+    uint32_t note;
+
+    template <class Visit>
+    KILN_DEVICE void each_id(Visit visit) const {
+#pragma unroll 1
+        for (uint32_t position = begin + (team_lane() & (lanes - 1)); position < end; position += lanes)
+            visit(position);
+    }
+
+    // Mean pooling's factor: one over the number of ids that name a row.
+    KILN_DEVICE float share(const kiln_lookups &lookups) const {
+        const uint32_t rows = lookups.map.features[slice_holding(lookups, index) / lookups.ranks].rows;
+        int count = 0;
+        each_id([&](uint32_t position) { count += (uint64_t)kiln_integer_at(lookups.ids, position) < rows; });
+        return 1 / (float)max(group_sum(count, lanes), 1);
+    }
+};
+
+// Whole teams call `visit`, some of their lanes with empty bags. A bag far too long for `lanes` waits for the
+// whole team; its `note` is made before that, with the others'. Returns whether this lane met a bad offset.
+template <class Note, class Visit>
+KILN_DEVICE bool each_bag(const kiln_lookups &lookups, int lanes, int64_t team, int64_t teams, Note note_for,
+                          Visit visit) {
+    const int lane_bits = __ffs(lanes) - 1, per_team = TEAM >> lane_bits;
+    bool met_bad_offset = false;
+#pragma unroll 1
+    for (int64_t first = team * per_team; first < lookups.bags; first += teams * per_team) {
+        const int64_t index = first + (team_lane() >> lane_bits),
+                      safe_index = kiln_min(index, lookups.bags - 1);
+        const int64_t begin = offset_at(lookups, safe_index), end = offset_at(lookups, safe_index + 1);
+        const bool is_bad = begin < 0 || kiln_offset_is_bad(end, begin, lookups.ids.count);
+        met_bad_offset |= is_bad;
+        const Bag own = {(uint32_t)safe_index, (uint32_t)begin,
+                         (uint32_t)(is_bad || index != safe_index ? begin : end), lanes,
+                         note_for((uint32_t)safe_index)};
+        const bool is_long = own.end - own.begin > 24u * lanes;
+        Bag bag = {own.index, own.begin, is_long ? own.begin : own.end, lanes, own.note};
+#pragma unroll 1
+        for (uint32_t waiting = ballot(is_long && (team_lane() & (lanes - 1)) == 0);;
+             waiting &= waiting - 1) {
+            visit(bag);
+            if (waiting == 0)
+                break;
+            const int lane = __ffs(waiting) - 1;
+            bag = {shuffle(own.index, lane), shuffle(own.begin, lane), shuffle(own.end, lane), TEAM,
+                   shuffle(own.note, lane)};
+        }
+    }
+    return met_bad_offset;
 }
 
 } // namespace kiln

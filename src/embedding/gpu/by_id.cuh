@@ -8,11 +8,6 @@
 
 namespace kiln {
 
-KILN_DEVICE void check_all_offsets(const kiln_lookups &lookups) {
-    for (int64_t i = grid_thread(); i <= lookups.bags; i += grid_threads())
-        check_offset(lookups, i);
-}
-
 KILN_DEVICE bool is_in_a_bag(const kiln_lookups &lookups, int64_t position) {
     return position < lookups.ids.count && position >= offset_at(lookups, 0) &&
            position < offset_at(lookups, lookups.bags);
@@ -60,7 +55,7 @@ KILN_DEVICE void copy_rows(const kiln_gpu_forward_args &a, int64_t first, int co
 }
 
 template <kiln_dtype DTYPE>
-KILN_KERNEL(BLOCK, 4)
+KILN_KERNEL(BLOCK, 3)
 gather(KILN_ARGUMENTS(kiln_gpu_forward_args) a) {
     take_turn();
     const kiln_lookups &lookups = a.lookups;

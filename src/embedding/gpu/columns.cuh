@@ -13,8 +13,9 @@ struct Columns {
     KILN_DEVICE int of_quad(int quad) const {
         return first + quad * 4 * lanes;
     }
-    KILN_DEVICE int of(int element) const {
-        return of_quad(element / 4) + element % 4;
+    // Past the row's end, a lane reads the first quad again, which is cheaper than not reading.
+    KILN_DEVICE int to_read(int quad) const {
+        return of_quad(quad) < dim ? of_quad(quad) : 0;
     }
 };
 
@@ -51,6 +52,11 @@ struct Part {
         values[4 * q] = quad.x, values[4 * q + 1] = quad.y, values[4 * q + 2] = quad.z,
                    values[4 * q + 3] = quad.w;
     }
+    KILN_DEVICE void scale(float factor) {
+#pragma unroll
+        for (float &value : values)
+            value *= factor;
+    }
     KILN_DEVICE void add(int q, float4 quad, float scale = 1) {
         const float4 old = this->quad(q);
         set(q, make_float4(fmaf(scale, quad.x, old.x), fmaf(scale, quad.y, old.y), fmaf(scale, quad.z, old.z),
@@ -85,13 +91,13 @@ KILN_DEVICE uint32_t narrow(float low, float high, kiln_dtype dtype) {
 }
 
 // A quad as it is stored, so that a load in flight takes no more registers than it must.
-template <bool IS_F32>
+template <kiln_dtype DTYPE>
 struct Stored {
-    using Quad = float4;
+    using Quad = uint2;
 };
 template <>
-struct Stored<false> {
-    using Quad = uint2;
+struct Stored<KILN_F32> {
+    using Quad = float4;
 };
 
 KILN_DEVICE float load_element(const void *row, kiln_dtype dtype, int64_t column) {
@@ -109,10 +115,18 @@ KILN_DEVICE void store_element(void *row, kiln_dtype dtype, int64_t column, floa
 // Columns past `dim` read as zero and are not written. Unless `in_quads`, each element is moved alone.
 KILN_DEVICE float4 load_quad(const void *row, kiln_dtype dtype, int column, int dim, bool in_quads) {
     if (!in_quads) {
-        const auto element = [&](int i) {
-            return column + i < dim ? load_element(row, dtype, column + i) : 0.0f;
+        const auto element = [&](const auto *elements, int i) {
+            return column + i < dim ? elements[column + i] : 0;
         };
-        return make_float4(element(0), element(1), element(2), element(3));
+        if (dtype == KILN_F32) {
+            const float *floats = static_cast<const float *>(row);
+            return make_float4(element(floats, 0), element(floats, 1), element(floats, 2),
+                               element(floats, 3));
+        }
+        const uint16_t *halves = static_cast<const uint16_t *>(row);
+        return widen(make_uint2(element(halves, 0) | (uint32_t)element(halves, 1) << 16,
+                                element(halves, 2) | (uint32_t)element(halves, 3) << 16),
+                     dtype);
     }
     if (column >= dim)
         return make_float4(0, 0, 0, 0);
@@ -138,23 +152,39 @@ KILN_DEVICE void store_quad(void *row, kiln_dtype dtype, int column, int dim, bo
     }
 }
 
+template <int QUADS>
+KILN_DEVICE void store_part(void *row, kiln_dtype dtype, Columns columns, bool in_quads,
+                            const Part<QUADS> &part) {
+    if (dtype == KILN_F32)
+#pragma unroll
+        for (int q = 0; q < QUADS; q++)
+            store_quad(row, KILN_F32, columns.of_quad(q), columns.dim, in_quads, part.quad(q));
+    else
+#pragma unroll
+        for (int q = 0; q < QUADS; q++)
+            store_quad(row, dtype == KILN_F16 ? KILN_F16 : KILN_BF16, columns.of_quad(q), columns.dim,
+                       in_quads, part.quad(q));
+}
+
 KILN_DEVICE bool is_in_quads(const void *row, kiln_dtype dtype, int dim) {
     return dim % 4 == 0 && ((uintptr_t)row & (4 * size_of(dtype) - 1)) == 0;
 }
 
-// Adds up the parts of all the block's groups, in a fixed order. Group 0 gets the result.
-template <int QUADS>
-KILN_DEVICE void sum_over_groups(Part<QUADS> &part, const Groups &groups, int groups_in_use) {
-    __shared__ float4 exchange[BLOCK];
-#pragma unroll
-    for (int q = 0; q < QUADS; q++) {
-        exchange[threadIdx.x] = part.quad(q);
-        __syncthreads();
-#pragma unroll 4
-        for (int other = 1; groups.index == 0 && other < groups_in_use; other++)
-            part.add(q, exchange[other * groups.lanes + groups.lane]);
-        __syncthreads();
-    }
+// Calls load(i) for the first `count` of first, first + 1, ..., at most MOST, and only then use(i, loaded)
+// for each, last first. Nesting, unlike a loop with conditions, spends nothing on the rows that are not
+// there.
+template <int MOST, class Load, class Use>
+KILN_DEVICE void with_loads_in_flight(int first, int count, Load load, Use use) {
+    const auto loaded = load(first);
+    if constexpr (MOST > 1)
+        if (count > 1)
+            with_loads_in_flight<MOST - 1>(first + 1, count - 1, load, use);
+    use(first, loaded);
 }
+
+template <class Quad, int QUADS>
+struct Loaded {
+    Quad quads[QUADS];
+};
 
 } // namespace kiln

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "embedding/gpu/by_id.cuh"
+#include "embedding/gpu/even_bags.cuh"
 #include "embedding/gpu/pool.cuh"
 
 namespace kiln {
@@ -10,12 +11,11 @@ template <kiln_dtype DTYPE>
 kiln_status forward(const kiln_device *device, const kiln_gpu_forward_args &a, kiln_stream stream) {
     if (a.lookups.pooling == KILN_UNPOOLED)
         return launch(device, gather<DTYPE>, grid_by_id(a), a, stream);
-    const kiln_grid grid = early_grid(kiln_max(a.split.tiles, 1));
-    if (!a.all_in_quads || a.lookups.weights || a.lookups.slots)
-        return launch(device, pool<DTYPE, AnyBatch>, grid, a, stream);
-    if (a.lookups.ids.dtype == KILN_I64)
-        return launch(device, pool<DTYPE, PlainBatch<int64_t>>, grid, a, stream);
-    return launch(device, pool<DTYPE, PlainBatch<int32_t>>, grid, a, stream);
+    if (a.split.bag_length > 0)
+        return a.lookups.ids.dtype == KILN_I64 ? launch_even<DTYPE, int64_t>(device, a, stream)
+                                               : launch_even<DTYPE, int32_t>(device, a, stream);
+    return launch(device, a.all_in_quads ? pool<DTYPE, true> : pool<DTYPE, false>, early_grid(a.split.tiles),
+                  a, stream);
 }
 
 template <kiln_dtype DTYPE>

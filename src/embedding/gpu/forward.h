@@ -3,16 +3,42 @@
 
 #include "embedding/gpu/plan.h"
 
+enum {
+    KILN_MOST_TILE_BAGS = 512,
+    KILN_EVEN_BAG_THREADS = 128,
+    KILN_EVEN_BAG_VECTORS = 2,
+    KILN_LONGEST_EVEN_BAG = 64
+};
+
+// What pooling these costs, in units of a bag or two ids.
+KILN_INLINE int64_t kiln_pooling_work(int64_t ids, int64_t bags) {
+    return (ids >> 1) + bags;
+}
+
 typedef struct {
-    int bags_per_group; // Consecutive bags that one lane group pools; 0 gives each bag a whole block.
-    int long_bag;       // A bag of more ids is left to the whole block.
+    int64_t ids, bags, slices;
+    int widest;
+    // The 16-byte vectors in a row. 0 unless all rows have as many and are aligned for them, and the batch
+    // has one size, no weights and no cache.
+    int vectors;
+} kiln_pooling_shape;
+
+typedef struct {
+    uint32_t value;
+    uint64_t reciprocal; // (2^64 - 1) / value
+} kiln_divisor;
+
+typedef struct {
     int64_t tiles;
-    int64_t tiles_per_feature; // 0 unless all features have the same number
+    int bag_length; // If not 0, the bags are taken to be even: see even_bags.cuh.
+    kiln_divisor lanes, tiles_per_feature;
+    int work_bits; // Otherwise, tiles have about 2^work_bits of work: see pool.cuh.
 } kiln_pooling_split;
 
-// `lanes` is the sum, over all bags, of the threads that share one of its rows.
-KILN_EXTERN kiln_pooling_split kiln_split_pooling(int64_t ids, int64_t bags, int64_t lanes,
-                                                  int multiprocessors);
+KILN_EXTERN kiln_pooling_split kiln_split_pooling(const kiln_pooling_shape *shape, int64_t resident_blocks);
+
+// The ids that a team takes in the kernels of by_id.cuh.
+KILN_EXTERN int kiln_ids_per_team(int64_t ids, int widest, int64_t resident_blocks);
 
 typedef struct {
     kiln_lookups lookups;

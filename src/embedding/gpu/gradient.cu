@@ -36,20 +36,24 @@ KILN_KERNEL(TEAM, 1) read_settings(KILN_ARGUMENTS(Arguments) a) {
 }
 
 // ---- Numbering the runs: count those that begin in each tile, sum the counts, then go through the tiles
-// again. The counts borrow the tiles' edges, which are written later.
+// again. The counts borrow the room of the partial sums, which come later.
+
+KILN_DEVICE uint32_t *run_counts(const Arguments &a) {
+    return reinterpret_cast<uint32_t *>(a.plan.partials);
+}
 
 template <bool NUMBERING>
 KILN_KERNEL(BLOCK, 4)
 walk_runs(KILN_ARGUMENTS(Arguments) a) {
     take_turn();
-    const uint32_t tiles = update_tiles(a);
-    for (uint32_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-        const Tile tile(a, index);
+    kiln_tile tile;
+    for (uint32_t turn = blockIdx.x; find_tile(a.plan, turn, &tile); turn += gridDim.x) {
         const kiln_pair *pairs = a.plan.pairs + tile.first;
-        uint32_t runs = NUMBERING ? a.plan.edges[index].partial : 0;
-        for (int i = threadIdx.x; i - (int)threadIdx.x < tile.count; i += BLOCK) {
-            const bool is_head = i < tile.count && pairs[i].row < tile.rows &&
-                                 ((i == 0 && tile.is_first) || pairs[i].row != pairs[i - 1].row);
+        const uint32_t rows = a.tables[tile.table].rows;
+        uint32_t runs = NUMBERING ? run_counts(a)[tile.index] : 0;
+        for (uint32_t i = threadIdx.x; i - threadIdx.x < tile.count; i += BLOCK) {
+            const bool is_head = i < tile.count && pairs[i].row < rows &&
+                                 (i == 0 ? !tile.begins_in_run : pairs[i].row != pairs[i - 1].row);
             uint32_t earlier[] = {is_head}, total[1];
             block_prefix_sums(earlier, total);
             if (NUMBERING && i < tile.count)
@@ -59,29 +63,29 @@ walk_runs(KILN_ARGUMENTS(Arguments) a) {
             runs += total[0];
         }
         if (!NUMBERING && threadIdx.x == 0)
-            a.plan.edges[index].partial = runs;
+            run_counts(a)[tile.index] = runs;
     }
 }
 
 KILN_KERNEL(BLOCK, 1) place_runs(KILN_ARGUMENTS(Arguments) a) {
     take_turn();
     int64_t *offsets = static_cast<int64_t *>(a.list.offsets.data) + (int64_t)a.list.batches * a.table_count;
-    const uint32_t tiles = update_tiles(a);
+    const uint32_t tiles = a.plan.header->bad_offsets ? 0 : a.plan.tables[a.table_count].update_tile;
     // The list is the caller's, so where it ends is not taken on trust.
     uint32_t placed = a.list.batches ? (uint32_t)kiln_min(kiln_max(offsets[0], 0), a.list.reserved) : 0;
     if (threadIdx.x == 0 && a.list.batches && placed != offsets[0])
         report_fault(a.faults, KILN_FAULT_OFFSET, (int64_t)a.list.batches * a.table_count, offsets[0]);
     for (uint32_t index = threadIdx.x; index - threadIdx.x < tiles; index += BLOCK) {
-        uint32_t runs[] = {index < tiles ? a.plan.edges[index].partial : 0}, total[1];
+        uint32_t runs[] = {index < tiles ? run_counts(a)[index] : 0}, total[1];
         block_prefix_sums(runs, total);
         if (index < tiles)
-            a.plan.edges[index].partial = placed + runs[0];
+            run_counts(a)[index] = placed + runs[0];
         placed += total[0];
     }
     __syncthreads();
     for (int table = threadIdx.x; table <= a.table_count; table += BLOCK) {
         const uint32_t index = a.plan.tables[table].update_tile;
-        offsets[table] = index < tiles ? a.plan.edges[index].partial : placed;
+        offsets[table] = index < tiles ? run_counts(a)[index] : placed;
     }
 }
 
@@ -94,9 +98,9 @@ kiln_status kiln_gpu_gradient(const kiln_backward_job *job) {
     KILN_TRY(launch(device, read_settings, early_grid(1, TEAM), a, job->stream));
     if (job->destination == KILN_TO_LIST) {
         a.list_stride = job->embedding->widest;
-        KILN_TRY(launch(device, walk_runs<false>, early_grid(a.plan.most_update_tiles), a, job->stream));
+        KILN_TRY(launch(device, walk_runs<false>, early_grid(a.plan.most_tiles), a, job->stream));
         KILN_TRY(launch(device, place_runs, early_grid(1), a, job->stream));
-        KILN_TRY(launch(device, walk_runs<true>, early_grid(a.plan.most_update_tiles), a, job->stream));
+        KILN_TRY(launch(device, walk_runs<true>, early_grid(a.plan.most_tiles), a, job->stream));
     }
     return reduce<ToMemory>(device, a, job->stream);
 }

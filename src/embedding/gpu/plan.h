@@ -11,7 +11,10 @@ enum {
     KILN_SORT_TILE = 4096,
     KILN_RADIX = 256,
     KILN_MAX_PASSES = 4,
-    KILN_OFFSET_CHECKERS = 128, // blocks
+    KILN_COUNT_LEVELS = 3, // Digits are counted per tile, per 16 tiles and per 256.
+    KILN_LEVEL_BITS = 4,
+    KILN_MAX_SURVEYORS = 1024, // blocks
+    KILN_MAX_SLABS = 8,
     KILN_WIDEST_IN_REGISTERS = 1024,
     KILN_LARGEST_STAGED_TILE = 1024,
 };
@@ -38,7 +41,6 @@ typedef struct {
 // The same for slices, in table order.
 typedef struct {
     uint32_t pair, id;
-    int32_t feature, rank;
 } kiln_sorted_slice;
 
 // The totals that a table's sort tiles share.
@@ -47,46 +49,58 @@ typedef struct {
     uint32_t finished_tiles[KILN_MAX_PASSES];
 } kiln_sort_totals;
 
-// What an update tile leaves for the runs that cross its ends. It has two partial sums: the head, of a
-// run that began before it, and the tail, of a run that begins in it and goes on.
-typedef struct {
-    uint32_t table, partial;
-    uint32_t first_row, last_row, last_pair;
-    bool has_tail, head_goes_on;
-} kiln_tile_edges;
+// The sorted pairs that one block of backward takes. It has two partial sums: the head, of a run that began
+// before it, and the tail, of a run that begins in it and goes on.
+typedef struct __attribute__((aligned(16))) {
+    uint32_t table, first, count;
+    uint32_t index; // in the order of the pairs
+    uint32_t partial;
+    uint32_t last_row;
+    uint16_t dim;
+    uint8_t tail_pieces; // the tiles that hold the tail's run; 0 if there are too many to count here
+    bool begins_in_run, ends_in_run;
+} kiln_tile;
 
-typedef struct {
+typedef struct __attribute__((aligned(16))) {
+    uint32_t slab_tiles[KILN_MAX_SLABS];
+    uint32_t long_tails, short_tails;
     uint32_t tickets;
     uint32_t bad_offsets;
-    uint32_t verdicts[KILN_OFFSET_CHECKERS];
 } kiln_plan_header;
 
 typedef struct {
     kiln_plan_header *header;
     kiln_table_start *tables;
-    kiln_sorted_slice *slices;
     kiln_pair *pairs;
     kiln_term *terms; // by position; NULL unless the plan is scaled
     int tile_limit;   // see kiln_update_tile
+    int64_t most_tiles;
+    // A gradient too large for L2 is cut into slabs of samples. The tiles that read only one slab, which
+    // are those of hot rows, are listed under it, so that they run together.
+    int slabs;
+    kiln_tile *tiles; // [slabs][most_tiles]
+    kiln_tile *tails; // The tiles that have one: those of long runs from the front, the rest from the back.
 
-    // Only while sorting.
+    // Only while planning.
+    kiln_sorted_slice *slices;
+    uint8_t *verdicts; // whether each surveyor met a bad offset
     kiln_pair *spare_pairs;
     kiln_sort_totals *totals; // [pass tiles / 2]
     int64_t total_count;
-    uint32_t *tile_digits; // [pass tiles][passes][radix]
+    uint32_t *digit_counts[KILN_COUNT_LEVELS]; // [pass tiles / 16^level][passes][radix]
 
     // Only during backward.
     kiln_step *now;
     float *partials; // over spare_pairs
-    kiln_tile_edges *edges;
-    int32_t *per_pair; // room for a cache slot or a run's number
-    int64_t most_update_tiles;
+
+    // Each id's source while planning; then room for each pair's cache slot, or the number of its run.
+    int32_t *per_pair;
 } kiln_gpu_plan;
 
 // The pairs that one block updates. Smaller tiles spread a small batch over the device, and larger ones
 // keep the partial sums of wide rows within 8 bytes an id.
 KILN_INLINE int kiln_update_tile(int dim, int tile_limit) {
-    const int lanes = kiln_row_lanes(dim, 8);
+    const int lanes = kiln_row_lanes(dim, KILN_LANE_COLUMNS);
     if (dim > KILN_WIDEST_IN_REGISTERS)
         return (int)kiln_min(tile_limit, dim);
     const int ideal = lanes <= 8 || lanes > 64 ? KILN_LARGEST_STAGED_TILE : 512;
@@ -98,7 +112,10 @@ typedef struct {
     kiln_gpu_plan plan;
     int64_t slice_count;
     int passes; // of the table with the most rows
-    int checkers;
+    int surveyors, lanes_per_bag;
+    // Dividing a multiple of `unit` by it is a shift, then a product with the odd part's inverse.
+    uint32_t unit_shift, unit_inverse;
+    uint32_t sources; // in the whole gradient
 } kiln_gpu_plan_args;
 
 typedef struct {
@@ -122,17 +139,26 @@ typedef struct {
 // The shared planner. Every generated backward begins with it; it sorts the ids if the job has no plan yet.
 KILN_EXTERN kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_backward_args *args);
 
-KILN_EXTERN kiln_status kiln_gpu_survey(const kiln_device *device, kiln_gpu_plan_args *args,
+// The steps of a plan, in order.
+KILN_EXTERN kiln_status kiln_gpu_survey(const kiln_device *device, const kiln_gpu_plan_args *args,
                                         kiln_stream stream);
 KILN_EXTERN kiln_status kiln_gpu_make_pairs(const kiln_device *device, const kiln_gpu_plan_args *args,
                                             kiln_stream stream);
 KILN_EXTERN kiln_status kiln_gpu_sort_passes(const kiln_device *device, const kiln_gpu_plan_args *args,
                                              kiln_stream stream);
+KILN_EXTERN kiln_status kiln_gpu_list_tiles(const kiln_device *device, const kiln_gpu_plan_args *args,
+                                            kiln_stream stream);
+
 KILN_EXTERN kiln_status kiln_gpu_gradient(const kiln_backward_job *job);
 
-// Divides values[i * stride] by the number of ids in the bag of id i, not counting padding.
+// Divides each id's value by the number of ids in its bag, not counting padding.
 KILN_EXTERN kiln_status kiln_gpu_divide_by_bag(const kiln_device *device, const kiln_lookups *lookups,
-                                               float *values, int stride, kiln_stream stream);
+                                               float *values, kiln_stream stream);
+
+// The threads that share a bag in the kernels that do something for each of its ids.
+KILN_INLINE int kiln_lanes_per_bag(const kiln_lookups *lookups) {
+    return kiln_row_lanes((int)kiln_min(lookups->ids.count / kiln_max(lookups->bags, 1), 256), 8);
+}
 
 KILN_INLINE int kiln_sort_bits(uint32_t rows) {
     return 32 - __builtin_clz(rows | 1); // Keys go up to `rows` itself.

@@ -27,7 +27,7 @@ struct Run {
     Columns columns;
     uint32_t row;
     uint32_t pair; // any of the run's
-    bool is_real;  // An idle group goes through the motions too, since sums need whole teams.
+    bool is_real;  // An idle group repeats another's run but stores nothing, since sums need whole teams.
 };
 
 // Where the arrays of a run's row are.
@@ -37,13 +37,13 @@ struct Place {
     uint32_t index;
 
     KILN_DEVICE Place(const kiln_gpu_backward_args &a, const Run &run) {
-        const int32_t slot = a.slots && run.is_real ? a.slots[run.pair] : -1;
+        const int32_t slot = a.slots ? a.slots[run.pair] : -1;
         storage = slot < 0 ? &run.table->home : &run.table->cache;
         row_bytes = run.table->row_bytes;
         index = slot < 0 ? run.row : slot;
     }
     KILN_DEVICE char *of(int array) const {
-        return storage->arrays[array] + (uint64_t)index * (uint32_t)row_bytes[array];
+        return offset_by(storage->arrays[array], index, row_bytes[array]);
     }
 };
 
@@ -74,7 +74,9 @@ public:
 
     KILN_DEVICE float sum(float value) const {
         const int lanes = run.columns.lanes;
-        value = group_sum(value, lanes);
+#pragma unroll 1
+        for (int mask = min(lanes, TEAM) / 2; mask > 0; mask >>= 1)
+            value += shuffle_xor(value, mask);
         if (lanes <= TEAM)
             return value;
         __shared__ float team_sums[InLocalMemory::THREADS / TEAM];
@@ -104,16 +106,14 @@ public:
     template <kiln_dtype DTYPE>
     KILN_DEVICE Values load(int array) const {
         const char *from = place.of(array);
-        const int readable = run.is_real ? dim : 0;
         Values values;
         if (run.table->in_quads)
             each_quad([&](int quad, int column) {
-                values.set(quad, load_quad(from, DTYPE, column, readable, true));
+                values.set(quad, load_quad(from, DTYPE, run.columns.to_read(quad), INT32_MAX, true));
             });
         else
-            each_quad([&](int quad, int column) {
-                values.set(quad, load_quad(from, DTYPE, column, readable, false));
-            });
+            each_quad(
+                [&](int quad, int column) { values.set(quad, load_quad(from, DTYPE, column, dim, false)); });
         return values;
     }
 
@@ -137,9 +137,9 @@ public:
     template <kiln_dtype DTYPE>
     KILN_DEVICE auto load_scalar(int array) const {
         if constexpr (DTYPE == KILN_I64)
-            return run.is_real ? *reinterpret_cast<const int64_t *>(place.of(array)) : 0;
+            return *reinterpret_cast<const int64_t *>(place.of(array));
         else
-            return run.is_real ? load_element(place.of(array), DTYPE, 0) : 0.0f;
+            return load_element(place.of(array), DTYPE, 0);
     }
 
     template <kiln_dtype DTYPE, class T>

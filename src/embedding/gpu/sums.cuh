@@ -1,121 +1,134 @@
 // Adding up gradient rows and partial sums, with several loads in flight.
 #pragma once
 
-#include "embedding/gpu/row.cuh"
+#include "embedding/gpu/columns.cuh"
+#include "embedding/gpu/tiles.cuh"
 
 namespace kiln {
 
-#ifndef SUM_UNROLL
-#    define SUM_UNROLL 4
-#endif
-constexpr int ROWS_IN_FLIGHT = SUM_UNROLL;
+constexpr int ROWS_IN_FLIGHT = 4;
 
-KILN_DEVICE float4 clipped(float4 v, float limit) {
-    return make_float4(kiln_clip(v.x, limit), kiln_clip(v.y, limit), kiln_clip(v.z, limit),
-                       kiln_clip(v.w, limit));
+// As kiln_clip, in two instructions.
+KILN_DEVICE float clipped(float value, float limit) {
+    return fmaf(value, 0, clamp_magnitude(value, limit));
 }
 
-KILN_DEVICE kiln_term term_of(const kiln_gpu_plan &plan, kiln_pair pair) {
-    return plan.terms ? plan.terms[pair.source] : kiln_term{pair.source, 1};
-}
-
-template <class Quad, int QUADS, class Terms>
-KILN_DEVICE void add_aligned(Part<QUADS> &sum, const kiln_gpu_backward_args &a, Columns columns, float limit,
-                             int count, Terms term_at) {
-    const Quad *gradient = static_cast<const Quad *>(a.gradient.data) + columns.first / 4;
-    const uint32_t quads_per_unit = a.unit / 4;
-#pragma unroll 1
-    for (int done = 0; done < count; done += ROWS_IN_FLIGHT) {
-        Quad loaded[ROWS_IN_FLIGHT][QUADS];
+template <int QUADS>
+KILN_DEVICE void add_term(Part<QUADS> &sum, Part<QUADS> row, float scale, float limit) {
+    if (limit != 0)
 #pragma unroll
-        for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
-            const Quad *row = gradient + (uint64_t)term_at(min(done + k, count - 1)).source * quads_per_unit;
+        for (int i = 0; i < 4 * QUADS; i++)
+            row[i] = clipped(row[i], limit);
+#pragma unroll
+    for (int q = 0; q < QUADS; q++)
+        sum.add(q, row.quad(q), scale);
+}
+
+// The gradient as one lane reads it.
+template <int QUADS>
+class Gradient {
+public:
+    KILN_DEVICE Gradient(const kiln_gpu_backward_args &a, Columns columns, float limit)
+        : a(a), columns(columns), limit(limit) {
+        unit_bytes = a.unit * size_of(a.gradient.dtype);
+        in_quads = a.gradient_in_quads && columns.dim % 4 == 0;
+#pragma unroll
+        for (int q = 0; q < QUADS; q++)
+            own_quads[q] = offset_by(static_cast<const char *>(a.gradient.data), columns.to_read(q),
+                                     size_of(a.gradient.dtype));
+    }
+
+    // The sum of term_at(first) to term_at(first + count - 1), in an order that depends on `count` alone.
+    template <class Terms>
+    KILN_DEVICE Part<QUADS> sum(int first, int count, Terms term_at) const {
+        Part<QUADS> sum = {};
+        if (!in_quads)
+            add_by_element(sum, first, first + count, term_at);
+        else if (a.gradient.dtype != KILN_F32)
+            add_by_quad<uint2>(sum, first, count, term_at, limit);
+        else if (QUADS == 1 ||
+                 limit != 0) // Wide rows do without a copy for no clipping, which is slow to compile.
+            add_by_quad<float4>(sum, first, count, term_at, limit);
+        else
+            add_by_quad<float4>(sum, first, count, term_at, 0);
+        return sum;
+    }
+
+private:
+    const kiln_gpu_backward_args &a;
+    const Columns columns;
+    const float limit;
+    const char *own_quads[QUADS];
+    uint32_t unit_bytes;
+    bool in_quads;
+
+    template <class Quad, class Terms>
+    KILN_DEVICE void add_by_quad(Part<QUADS> &sum, int first, int count, Terms term_at, float clip_to) const {
+        const auto load = [&](int i) {
+            Loaded<Quad, QUADS> loaded;
+            const uint32_t source = term_at(i).source;
 #pragma unroll
             for (int q = 0; q < QUADS; q++)
-                loaded[k][q] =
-                    done + k < count && columns.of_quad(q) < columns.dim ? row[q * columns.lanes] : Quad{};
-        }
-#pragma unroll
-        for (int k = 0; k < ROWS_IN_FLIGHT && done + k < count; k++) {
-            const float scale = term_at(done + k).scale;
+                loaded.quads[q] =
+                    *reinterpret_cast<const Quad *>(offset_by(own_quads[q], source, unit_bytes));
+            return loaded;
+        };
+        const auto add = [&](int i, const Loaded<Quad, QUADS> &loaded) {
             Part<QUADS> row;
 #pragma unroll
             for (int q = 0; q < QUADS; q++)
-                row.set(q, widen(loaded[k][q], a.gradient.dtype));
-            if (limit != 0)
-#pragma unroll
-                for (int q = 0; q < QUADS; q++)
-                    row.set(q, clipped(row.quad(q), limit));
-#pragma unroll
-            for (int q = 0; q < QUADS; q++)
-                sum.add(q, row.quad(q), scale);
-        }
-    }
-}
-
-// Adds the gradient rows of term_at(0) to term_at(count - 1), in that order.
-template <int QUADS, class Terms>
-KILN_DEVICE void add_gradients(Part<QUADS> &sum, const kiln_gpu_backward_args &a, Columns columns,
-                               float limit, int count, Terms term_at) {
-    if (a.gradient_in_quads && columns.dim % 4 == 0) {
-        if (a.gradient.dtype == KILN_F32)
-            add_aligned<float4>(sum, a, columns, limit, count, term_at);
-        else
-            add_aligned<uint2>(sum, a, columns, limit, count, term_at);
-        return;
-    }
+                row.set(q, widen(loaded.quads[q], a.gradient.dtype));
+            add_term(sum, row, term_at(i).scale, clip_to);
+        };
 #pragma unroll 1
-    for (int i = 0; i < count; i++) {
-        const kiln_term term = term_at(i);
-        const char *row = static_cast<const char *>(a.gradient.data) +
-                          (uint64_t)term.source * (a.unit * size_of(a.gradient.dtype));
+        for (; count > 0; first += ROWS_IN_FLIGHT, count -= ROWS_IN_FLIGHT)
+            with_loads_in_flight<ROWS_IN_FLIGHT>(first, count, load, add);
+    }
+
+    // In the same order, so that alignment changes no bit.
+    template <class Terms>
+    KILN_DEVICE void add_by_element(Part<QUADS> &sum, int first, int end, Terms term_at) const {
+#pragma unroll 1
+        for (; first < end; first += ROWS_IN_FLIGHT)
+#pragma unroll 1
+            for (int i = min(first + ROWS_IN_FLIGHT, end) - 1; i >= first; i--) {
+                const kiln_term term = term_at(i);
+                const auto load = [&](int q, kiln_dtype dtype) {
+                    return load_quad(offset_by(own_quads[q], term.source, unit_bytes), dtype, 0,
+                                     columns.dim - columns.of_quad(q), false);
+                };
+                Part<QUADS> row;
+                if (a.gradient.dtype == KILN_F32)
+#pragma unroll
+                    for (int q = 0; q < QUADS; q++)
+                        row.set(q, load(q, KILN_F32));
+                else
+#pragma unroll
+                    for (int q = 0; q < QUADS; q++)
+                        row.set(q, load(q, a.gradient.dtype == KILN_F16 ? KILN_F16 : KILN_BF16));
+                add_term(sum, row, term.scale, limit);
+            }
+    }
+};
+
+// The sum of pieces [first, end) of a tile's last run.
+template <int QUADS>
+KILN_DEVICE Part<QUADS> sum_pieces(const kiln_gpu_plan &plan, const kiln_tile &tile, Columns columns,
+                                   int first, int end) {
+    constexpr int PIECES_IN_FLIGHT = 3 * QUADS;
+    Part<QUADS> sum = {};
+    const auto load = [&](int piece) {
         Part<QUADS> loaded;
-        if (a.gradient.dtype == KILN_F32)
-#pragma unroll
-            for (int q = 0; q < QUADS; q++)
-                loaded.set(q, load_quad(row, KILN_F32, columns.of_quad(q), columns.dim, false));
-        else
-#pragma unroll
-            for (int q = 0; q < QUADS; q++)
-                loaded.set(q, load_quad(row, a.gradient.dtype, columns.of_quad(q), columns.dim, false));
 #pragma unroll
         for (int q = 0; q < QUADS; q++)
-            sum.add(q, limit != 0 ? clipped(loaded.quad(q), limit) : loaded.quad(q), term.scale);
-    }
-}
-
-// ---- Partial sums. A table's lie in tile order, head then tail, each padded to whole quads.
-
-KILN_DEVICE int padded_quads(int dim) {
-    return (dim + 3) / 4;
-}
-
-KILN_DEVICE float4 *partial_at(const kiln_gpu_plan &plan, uint32_t head, int nth, int dim) {
-    return reinterpret_cast<float4 *>(plan.partials) + head + (int64_t)nth * padded_quads(dim);
-}
-
-// Adds pieces first, first + stride, ... below `end` of a run whose piece 0 is the tail after `head`, and
-// whose other pieces are the heads of the tiles that follow.
-template <int QUADS>
-KILN_DEVICE void add_partials(Part<QUADS> &sum, const kiln_gpu_plan &plan, uint32_t head, Columns columns,
-                              int first, int end, int stride) {
+            loaded.set(q, piece_of_tail(plan, tile, piece)[columns.to_read(q) / 4]);
+        return loaded;
+    };
 #pragma unroll 1
-    for (; first < end; first += ROWS_IN_FLIGHT * stride) {
-        float4 loaded[ROWS_IN_FLIGHT][QUADS];
-#pragma unroll
-        for (int k = 0; k < ROWS_IN_FLIGHT; k++) {
-            const int piece = first + k * stride;
-#pragma unroll
-            for (int q = 0; q < QUADS; q++)
-                loaded[k][q] = load_quad(partial_at(plan, head, max(2 * piece, 1), columns.dim), KILN_F32,
-                                         columns.of_quad(q), piece < end ? columns.dim : 0, true);
-        }
-#pragma unroll
-        for (int k = 0; k < ROWS_IN_FLIGHT; k++)
-#pragma unroll
-            for (int q = 0; q < QUADS; q++)
-                sum.add(q, loaded[k][q]);
-    }
+    for (; first < end; first += PIECES_IN_FLIGHT)
+        with_loads_in_flight<PIECES_IN_FLIGHT>(
+            first, end - first, load, [&](int, const Part<QUADS> &loaded) { add_term(sum, loaded, 1, 0); });
+    return sum;
 }
 
 } // namespace kiln

@@ -1,5 +1,6 @@
-// The first step of a plan. Only the device knows how many ids each table has, so it checks the offsets
-// and shares out the pairs, tiles and partial sums among the tables.
+// The first step of a plan. Only the device knows how many ids each table has, so one block shares out the
+// pairs, tiles and partial sums among the tables. The others check the offsets, and note for each id where
+// its gradient will be.
 #include "embedding/gpu/bags.cuh"
 
 using namespace kiln;
@@ -14,9 +15,8 @@ KILN_DEVICE void place_slices(const kiln_gpu_plan_args &a) {
         kiln_sorted_slice sorted = {};
         uint32_t ids[1] = {}, total[1];
         if (i < a.slice_count) {
-            sorted.feature = lookups.map.by_table[i / lookups.ranks];
-            sorted.rank = (int32_t)(i % lookups.ranks);
-            const kiln_slice slice = kiln_slice_of(&lookups, sorted.feature, sorted.rank);
+            const int feature = lookups.map.by_table[i / lookups.ranks];
+            const kiln_slice slice = kiln_slice_of(&lookups, feature, (int)(i % lookups.ranks));
             sorted.id = (uint32_t)offset_at(lookups, slice.first_bag);
             ids[0] = (uint32_t)offset_at(lookups, slice.first_bag + slice.bags) - sorted.id;
         }
@@ -54,35 +54,62 @@ KILN_DEVICE void place_tables(const kiln_gpu_plan_args &a) {
     }
 }
 
-// Each checker has its own verdict, since a shared flag would have to be cleared first.
-KILN_DEVICE void check_offsets(const kiln_gpu_plan_args &a, int checker) {
-    const int64_t first = checker * BLOCK + threadIdx.x, stride = a.checkers * BLOCK;
-    bool suspect = false;
-#pragma unroll 4
-    for (int64_t i = first; i <= a.lookups.bags; i += stride)
-        suspect |= kiln_offset_is_bad(offset_at(a.lookups, i), offset_at(a.lookups, kiln_max(i - 1, 0)),
-                                      a.lookups.ids.count);
-    for (int64_t i = first; suspect && i <= a.lookups.bags; i += stride)
-        check_offset(a.lookups, i);
-    const bool any_bad = __syncthreads_or(suspect);
-    if (threadIdx.x == 0)
-        a.plan.header->verdicts[checker] = any_bad;
+KILN_DEVICE uint32_t source_of(const kiln_gpu_plan_args &a, uint32_t bag) {
+    const kiln_lookups &lookups = a.lookups;
+    const int index = slice_holding(lookups, bag), feature = lookups.starts ? index / lookups.ranks : index;
+    const kiln_slice slice = kiln_slice_of(&lookups, feature, index - feature * lookups.ranks);
+    const int64_t element = slice.first_output + (bag - slice.first_bag) * slice.output_stride;
+    return (uint32_t)(element >> a.unit_shift) * a.unit_inverse;
+}
 
+KILN_DEVICE void note_sources(const kiln_gpu_plan_args &a, Bag bag) {
+    const kiln_lookups &lookups = a.lookups;
+    const uint32_t source = bag.note;
+    if (!a.plan.terms) {
+        bag.each_id([&](uint32_t position) { a.plan.per_pair[position] = (int32_t)source; });
+        return;
+    }
+    const float share = lookups.pooling == KILN_MEAN ? bag.share(lookups) : 1;
+    bag.each_id([&](uint32_t position) {
+        a.plan.terms[position] = {source, lookups.weights ? lookups.weights[position] * share : share};
+    });
+}
+
+// Each surveyor has its own verdict, since a shared flag would have to be cleared first.
+KILN_DEVICE void survey_bags(const kiln_gpu_plan_args &a, int surveyor) {
+    const kiln_lookups &lookups = a.lookups;
+    const int64_t first = surveyor * BLOCK + threadIdx.x, stride = a.surveyors * BLOCK;
     uint32_t *totals = reinterpret_cast<uint32_t *>(a.plan.totals);
+#pragma unroll 1
     for (int64_t i = first; i < a.plan.total_count * (int64_t)(sizeof *a.plan.totals / sizeof *totals);
          i += stride)
         totals[i] = 0;
+
+    bool suspect = false;
+    if (lookups.pooling != KILN_UNPOOLED)
+        suspect = each_bag(
+            lookups, a.lanes_per_bag, first / TEAM, stride / TEAM,
+            [&](uint32_t bag) { return source_of(a, bag); }, [&](Bag bag) { note_sources(a, bag); });
+    else
+#pragma unroll 1
+        for (int64_t bag = first; bag < lookups.bags; bag += stride)
+            suspect |=
+                kiln_offset_is_bad(offset_at(lookups, bag + 1), offset_at(lookups, bag), lookups.ids.count);
+    suspect |= kiln_offset_is_bad(offset_at(lookups, 0), 0, lookups.ids.count);
+    const bool any_bad = __syncthreads_or(suspect);
+    if (threadIdx.x == 0)
+        a.plan.verdicts[surveyor] = any_bad;
 }
 
-KILN_KERNEL(BLOCK, 1) survey(KILN_ARGUMENTS(kiln_gpu_plan_args) a) {
+KILN_KERNEL(BLOCK, 4) survey(KILN_ARGUMENTS(kiln_gpu_plan_args) a) {
     take_turn();
-    for (int job = blockIdx.x; job <= a.checkers; job += gridDim.x) {
+    for (int job = blockIdx.x; job <= a.surveyors; job += gridDim.x) {
         if (job > 0) {
-            check_offsets(a, job - 1);
+            survey_bags(a, job - 1);
             continue;
         }
         if (threadIdx.x == 0)
-            a.plan.header->tickets = 0;
+            *a.plan.header = {};
         place_slices(a);
         __syncthreads();
         place_tables(a);
@@ -91,8 +118,6 @@ KILN_KERNEL(BLOCK, 1) survey(KILN_ARGUMENTS(kiln_gpu_plan_args) a) {
 
 } // namespace
 
-kiln_status kiln_gpu_survey(const kiln_device *device, kiln_gpu_plan_args *args, kiln_stream stream) {
-    const int64_t work = kiln_max(args->lookups.bags + 1, args->plan.total_count * KILN_RADIX);
-    args->checkers = (int)kiln_min(kiln_ceil_div(work, 2 * BLOCK), KILN_OFFSET_CHECKERS);
-    return launch(device, survey, early_grid(1 + args->checkers), *args, stream);
+kiln_status kiln_gpu_survey(const kiln_device *device, const kiln_gpu_plan_args *args, kiln_stream stream) {
+    return launch(device, survey, plan_grid(device, *args, 1 + args->surveyors, BLOCK), *args, stream);
 }

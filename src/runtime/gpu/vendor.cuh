@@ -142,7 +142,84 @@ KILN_DEVICE void first_use_here(uint32_t &word) {
 #endif
 }
 
-// ---- Cache hints
+// The lanes of the team whose `byte` equals this lane's.
+KILN_DEVICE uint32_t lanes_with_same_byte(uint32_t byte) {
+    uint32_t peers = ~0u;
+#pragma unroll
+    for (uint32_t bit = 1; bit < 256; bit *= 2) {
+#if KILN_PTX // The compiler's own version takes twice the instructions.
+        uint32_t agreeing;
+        asm volatile("{ .reg .pred set; .reg .b32 masked; and.b32 masked, %1, %2; setp.ne.u32 set, masked, 0;"
+                     "vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }"
+                     : "=r"(agreeing)
+                     : "r"(byte), "r"(bit));
+        peers &= agreeing;
+#else
+        const uint32_t votes = ballot(byte & bit);
+        peers &= byte & bit ? votes : ~votes;
+#endif
+    }
+    return peers;
+}
+
+// Limits the magnitude to `limit`, which is positive. NaN stays NaN.
+KILN_DEVICE float clamp_magnitude(float value, float limit) {
+#if __CUDA_ARCH__ >= 860
+    asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
+    return value;
+#else
+    return fabsf(value) > limit ? copysignf(limit, value) : value;
+#endif
+}
+
+// ---- Memory
+
+// Says that a pointer which was read from memory is to global memory, which has cheaper instructions.
+template <class T>
+KILN_DEVICE T *in_global(T *address) {
+#if KILN_PTX && defined(__CUDA_ARCH__)
+    __builtin_assume(__isGlobal(address));
+#endif
+    return address;
+}
+
+// Keeps a computed address in registers, where the compiler would work it out again at each use.
+template <class T>
+KILN_DEVICE T *held(T *address) {
+#if KILN_PTX
+    asm("" : "+l"(address));
+#endif
+    return address;
+}
+
+// A counter by which blocks hand each other data: what was written before the increment is visible after
+// a read that sees it.
+KILN_DEVICE void increment_releasing(uint32_t *counter) {
+#if KILN_PTX
+    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+#else
+    __threadfence();
+    atomicAdd(counter, 1u);
+#endif
+}
+
+KILN_DEVICE uint32_t read_acquiring(const uint32_t *counter) {
+    uint32_t value;
+#if KILN_PTX
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+#else
+    value = *static_cast<const volatile uint32_t *>(counter);
+    __threadfence();
+#endif
+    return value;
+}
+
+// For a loop that waits on another block, so that it leaves the multiprocessor to those that work.
+KILN_DEVICE void pause_briefly() {
+#if KILN_PTX
+    __nanosleep(64);
+#endif
+}
 
 // Starts to bring the address into L2.
 KILN_DEVICE void prefetch(const void *address) {

@@ -1,0 +1,151 @@
+// Pooled forward for bags that appear to have one short length, as one-hot and fixed multi-hot features do.
+//
+// Nothing needs balancing, so a thread takes two 16-byte vectors of one bag's rows, with little code and no
+// shared memory: many threads fit, and all of L1 is left to hot rows. It reads the first ids before the
+// offsets arrive, from where they should be. If the bags are uneven after all, the result is still right, but
+// each is summed by its own threads however long it is.
+#pragma once
+
+#include "embedding/gpu/bags.cuh"
+#include "embedding/gpu/columns.cuh"
+#include "embedding/gpu/forward.h"
+
+namespace kiln {
+
+constexpr int EVEN_THREADS = KILN_EVEN_BAG_THREADS, EVEN_VECTORS = KILN_EVEN_BAG_VECTORS;
+
+KILN_DEVICE uint32_t quotient(uint32_t dividend, kiln_divisor divisor) {
+    return (uint32_t)__umul64hi(dividend + 1ull, divisor.reciprocal);
+}
+
+template <kiln_dtype DTYPE>
+KILN_DEVICE void add_vector(Part<DTYPE == KILN_F32 ? 1 : 2> &sum, uint4 bits) {
+    if constexpr (DTYPE == KILN_F32) {
+        sum.add(0, make_float4(kiln_float_of(bits.x), kiln_float_of(bits.y), kiln_float_of(bits.z),
+                               kiln_float_of(bits.w)));
+    } else {
+        sum.add(0, widen(make_uint2(bits.x, bits.y), DTYPE));
+        sum.add(1, widen(make_uint2(bits.z, bits.w), DTYPE));
+    }
+}
+
+// Returns false if the bag has padding, or something to report.
+template <kiln_dtype DTYPE, class Id, int STEP>
+KILN_DEVICE bool pool_even_bag(const kiln_gpu_forward_args &a, uint32_t feature_index, uint32_t sample,
+                               uint32_t lane) {
+    constexpr int QUADS = DTYPE == KILN_F32 ? 1 : 2;
+    const kiln_lookups &lookups = a.lookups;
+    const uint32_t bag = feature_index * (uint32_t)lookups.samples + sample,
+                   expected = bag * a.split.bag_length;
+    // No load has a condition, which would double its cost. The last ids are read from a little earlier, and
+    // what is not wanted or not a row stands for a row of zeros.
+    const uint32_t last_start = (uint32_t)lookups.ids.count - STEP;
+    Id ids[STEP];
+    const auto read_ids = [&](uint32_t position) {
+        const Id *from = static_cast<const Id *>(lookups.ids.data) + min(position, last_start);
+#pragma unroll
+        for (int k = 0; k < STEP; k++)
+            ids[k] = __ldg(from + k);
+    };
+    read_ids(expected);
+    const kiln_feature feature = lookups.map.features[feature_index];
+    const int64_t begin = offset_at(lookups, bag), end = offset_at(lookups, bag + 1);
+    uint32_t position = expected;
+    int length = a.split.bag_length;
+    if (begin != expected || end != expected + length) {
+        position = (uint32_t)begin;
+        length = begin < 0 || kiln_offset_is_bad(end, begin, lookups.ids.count) ? -1 : (int)(end - begin);
+        read_ids(position);
+    }
+
+    const char *weights = held(feature.weights + lane * sizeof(uint4));
+    const uint32_t row_bytes = feature.dim * size_of(DTYPE);
+    const uint32_t stride = a.split.lanes.value;
+    Part<QUADS> sums[EVEN_VECTORS] = {};
+    int found = 0;
+#pragma unroll 1
+    for (int left = length; left > 0; left -= STEP) {
+        const uint32_t wanted = ((1u << min(left, STEP)) - 1) << (position - min(position, last_start));
+        uint4 loaded[STEP][EVEN_VECTORS];
+#pragma unroll
+        for (int k = 0; k < STEP; k++) {
+            const bool is_row = (wanted >> k & 1) & ((uint64_t)(int64_t)ids[k] < feature.rows);
+            const char *row = weights + (uint64_t)(uint32_t)ids[k] * row_bytes;
+#pragma unroll
+            for (int w = 0; w < EVEN_VECTORS; w++)
+                loaded[k][w] =
+                    __ldg(reinterpret_cast<const uint4 *>(is_row ? row : lookups.zeros) + w * stride);
+            found += is_row;
+        }
+        position += STEP;
+        if (left > STEP)
+            read_ids(position);
+#pragma unroll
+        for (int k = 0; k < STEP; k++)
+#pragma unroll
+            for (int w = 0; w < EVEN_VECTORS; w++)
+                add_vector<DTYPE>(sums[w], loaded[k][w]);
+    }
+
+    const float share = lookups.pooling == KILN_MEAN ? 1 / (float)max(found, 1) : 1;
+    const int64_t first = (int64_t)sample * lookups.total_dim + (feature.column + lane * 4 * QUADS);
+    char *output = static_cast<char *>(a.output.data) + first * size_of(a.output.dtype);
+#pragma unroll
+    for (int w = 0; w < EVEN_VECTORS; w++) {
+        sums[w].scale(share);
+        store_part(output, a.output.dtype, Columns{INT32_MAX, 1, (int)(w * stride * 4 * QUADS)}, true,
+                   sums[w]);
+    }
+    return found == length;
+}
+
+// Calls visit(feature, sample, lane) for each of this thread's shares.
+template <class Visit>
+KILN_DEVICE void each_share(const kiln_gpu_forward_args &a, Visit visit) {
+#pragma unroll 1
+    for (uint32_t turn = blockIdx.x; turn < (uint32_t)a.split.tiles; turn += gridDim.x) {
+        const uint32_t feature = quotient(turn, a.split.tiles_per_feature);
+        const uint32_t thread =
+            (turn - feature * a.split.tiles_per_feature.value) * EVEN_THREADS + threadIdx.x;
+        const uint32_t sample = quotient(thread, a.split.lanes);
+        if (sample < (uint32_t)a.lookups.samples)
+            visit(feature, sample, thread - sample * a.split.lanes.value);
+    }
+}
+
+// A bag's threads share the search for its faults. Out of line, so that it takes none of their registers.
+static __device__ __attribute__((noinline)) void report_even_bags(const kiln_gpu_forward_args *a) {
+    const kiln_lookups &lookups = a->lookups;
+    each_share(*a, [&](uint32_t feature, uint32_t sample, uint32_t lane) {
+        const uint32_t bag = feature * (uint32_t)lookups.samples + sample;
+#pragma unroll 1
+        for (uint32_t i = bag + (bag > 0); lane == 0 && i <= bag + 1; i++)
+            check_offset(lookups, i);
+#pragma unroll 1
+        for (uint32_t i = clamped_offset(lookups, bag) + lane; i < clamped_offset(lookups, bag + 1);
+             i += a->split.vectors.value)
+            check_id(lookups, i, kiln_integer_at(lookups.ids, i), lookups.map.features[feature].rows);
+    });
+}
+
+template <kiln_dtype DTYPE, class Id, int STEP>
+KILN_KERNEL(EVEN_THREADS, STEP > 1            ? 6
+                          : DTYPE == KILN_F32 ? 12
+                                              : 10)
+pool_even(KILN_ARGUMENTS(kiln_gpu_forward_args) a) {
+    take_turn();
+    bool is_clean = true;
+    each_share(a, [&](uint32_t feature, uint32_t sample, uint32_t lane) {
+        is_clean &= pool_even_bag<DTYPE, Id, STEP>(a, feature, sample, lane);
+    });
+    if (!is_clean)
+        report_even_bags(&a);
+}
+
+template <kiln_dtype DTYPE, class Id>
+kiln_status launch_even(const kiln_device *device, const kiln_gpu_forward_args &a, kiln_stream stream) {
+    return launch(device, a.split.bag_length == 1 ? pool_even<DTYPE, Id, 1> : pool_even<DTYPE, Id, 4>,
+                  early_grid(a.split.tiles, EVEN_THREADS), a, stream);
+}
+
+} // namespace kiln
