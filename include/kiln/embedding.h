@@ -174,6 +174,10 @@ typedef struct {
 
 KILN_API kiln_status kiln_embedding_plan(kiln_embedding *embedding, const kiln_batch *batch,
                                          kiln_workspace workspace, kiln_plan *plan, kiln_stream stream);
+// The fastest way to begin a training step: a GPU does both at once. It takes forward_bytes + backward_bytes.
+KILN_API kiln_status kiln_embedding_forward_and_plan(kiln_embedding *embedding, const kiln_batch *batch,
+                                                     kiln_array output, kiln_workspace workspace,
+                                                     kiln_plan *plan, kiln_stream stream);
 KILN_API kiln_status kiln_embedding_backward_planned(kiln_embedding *embedding, const kiln_plan *plan,
                                                      kiln_array gradient, kiln_stream stream);
 

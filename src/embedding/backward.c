@@ -1,41 +1,15 @@
 // The public calls that plan, sum gradients and update the tables.
 #include "embedding/batch.h"
 
-// The back end's part comes first, so that it finds it again from the plan alone.
-static kiln_slice_start *lay_out(const kiln_embedding *e, const kiln_batch *batch, const kiln_plan *shape,
-                                 kiln_arena *arena) {
-    e->backend->measure_plan(e, shape, arena);
-    return kiln_take_starts(e, batch, arena);
-}
-
-static size_t plan_bytes(const kiln_embedding *e, const kiln_batch *batch, const kiln_plan *shape) {
-    kiln_arena arena = kiln_arena_over(NULL);
-    lay_out(e, batch, shape, &arena);
-    return arena.bytes;
-}
-
 kiln_status kiln_embedding_measure(const kiln_embedding *e, const kiln_batch *batch,
                                    kiln_batch_needs *needs) {
     kiln_lookups lookups;
     kiln_plan shape;
     KILN_REQUIRE(needs, "needs is null");
     KILN_TRY(kiln_measure_batch(e, batch, &lookups, &shape));
-    *needs =
-        (kiln_batch_needs){shape.output_count, kiln_forward_bytes(e, batch), plan_bytes(e, batch, &shape)};
+    *needs = (kiln_batch_needs){shape.output_count, kiln_forward_bytes(e, batch),
+                                kiln_plan_bytes(e, batch, &shape)};
     return KILN_OK;
-}
-
-// The last of the checks, since it starts to write the workspace.
-static kiln_status settle_in(const kiln_embedding *e, const kiln_batch *batch, kiln_workspace workspace,
-                             kiln_lookups *lookups, kiln_plan *plan, kiln_stream stream) {
-    kiln_arena arena = kiln_arena_over(workspace.data);
-    kiln_slice_start *starts = lay_out(e, batch, plan, &arena);
-    KILN_TRY(kiln_require_batch_arrays(e, batch));
-    KILN_TRY(kiln_require_workspace(e->device, workspace, arena.bytes));
-    KILN_TRY(kiln_require_writable(e, batch, "workspace", kiln_workspace_array(workspace)));
-    plan->workspace = workspace;
-    lookups->starts = starts;
-    return kiln_write_starts(e, batch, starts, stream);
 }
 
 static kiln_status run(const kiln_backward_job *job) {
@@ -57,7 +31,7 @@ kiln_status kiln_embedding_backward(kiln_embedding *e, const kiln_batch *batch, 
     KILN_TRY(require_optimizer(e));
     KILN_TRY(kiln_require_gradient(e, &job.plan, gradient));
     KILN_TRY(kiln_require_disjoint("workspace", kiln_workspace_array(workspace), "gradient", gradient));
-    KILN_TRY(settle_in(e, batch, workspace, &lookups, &job.plan, stream));
+    KILN_TRY(kiln_settle_plan(e, batch, workspace, &lookups, &job.plan, stream));
     return run(&job);
 }
 
@@ -68,7 +42,7 @@ kiln_status kiln_embedding_plan(kiln_embedding *e, const kiln_batch *batch, kiln
     KILN_REQUIRE(plan, "plan is null");
     *plan = (kiln_plan){0};
     KILN_TRY(kiln_measure_batch(e, batch, &lookups, &made));
-    KILN_TRY(settle_in(e, batch, workspace, &lookups, &made, stream));
+    KILN_TRY(kiln_settle_plan(e, batch, workspace, &lookups, &made, stream));
     KILN_TRY(e->backend->plan(e, &lookups, &made, stream));
     *plan = made;
     return kiln_fault_log_poll(e->device, e->faults);
@@ -154,7 +128,7 @@ kiln_status kiln_embedding_measure_apply(const kiln_embedding *e, const kiln_row
     kiln_plan shape;
     KILN_REQUIRE(bytes, "bytes is null");
     KILN_TRY(kiln_measure_list(e, list, &lookups, &shape));
-    *bytes = plan_bytes(e, &(kiln_batch){0}, &shape);
+    *bytes = kiln_plan_bytes(e, &(kiln_batch){0}, &shape);
     return KILN_OK;
 }
 
@@ -169,7 +143,7 @@ kiln_status kiln_embedding_apply(kiln_embedding *e, const kiln_row_gradients *li
     job.gradient = (kiln_array){list->sums.data, job.plan.output_count, KILN_F32};
     KILN_TRY(kiln_require_outside_tables(e, "list.sums", job.gradient));
     KILN_TRY(kiln_require_disjoint("workspace", kiln_workspace_array(workspace), "list.sums", job.gradient));
-    KILN_TRY(
-        settle_in(e, &(kiln_batch){lookups.ids, lookups.offsets}, workspace, &lookups, &job.plan, stream));
+    KILN_TRY(kiln_settle_plan(e, &(kiln_batch){lookups.ids, lookups.offsets}, workspace, &lookups, &job.plan,
+                              stream));
     return run(&job);
 }

@@ -180,3 +180,28 @@ kiln_status kiln_require_gradient(const kiln_embedding *e, const kiln_plan *shap
     KILN_TRY(kiln_require_array(e->device, "gradient", gradient, KILN_REAL_TYPES, 0));
     return kiln_require_outside_tables(e, "gradient", gradient);
 }
+
+// The back end's part comes first, so that it finds it again from the plan alone.
+static kiln_slice_start *lay_out(const kiln_embedding *e, const kiln_batch *batch, const kiln_plan *shape,
+                                 kiln_arena *arena) {
+    e->backend->measure_plan(e, shape, arena);
+    return kiln_take_starts(e, batch, arena);
+}
+
+size_t kiln_plan_bytes(const kiln_embedding *e, const kiln_batch *batch, const kiln_plan *shape) {
+    kiln_arena arena = kiln_arena_over(NULL);
+    lay_out(e, batch, shape, &arena);
+    return arena.bytes;
+}
+
+kiln_status kiln_settle_plan(const kiln_embedding *e, const kiln_batch *batch, kiln_workspace workspace,
+                             kiln_lookups *lookups, kiln_plan *plan, kiln_stream stream) {
+    kiln_arena arena = kiln_arena_over(workspace.data);
+    kiln_slice_start *starts = lay_out(e, batch, plan, &arena);
+    KILN_TRY(kiln_require_batch_arrays(e, batch));
+    KILN_TRY(kiln_require_workspace(e->device, workspace, arena.bytes));
+    KILN_TRY(kiln_require_writable(e, batch, "workspace", kiln_workspace_array(workspace)));
+    plan->workspace = workspace;
+    lookups->starts = starts;
+    return kiln_write_starts(e, batch, starts, stream);
+}

@@ -22,6 +22,13 @@ kiln_status kiln_write_starts(const kiln_embedding *embedding, const kiln_batch 
                               kiln_slice_start *starts, kiln_stream stream);
 
 size_t kiln_forward_bytes(const kiln_embedding *embedding, const kiln_batch *batch);
+size_t kiln_plan_bytes(const kiln_embedding *embedding, const kiln_batch *batch, const kiln_plan *shape);
+
+// Checks the batch's arrays and gives the plan its workspace. It starts to write that, so it is the last
+// check.
+kiln_status kiln_settle_plan(const kiln_embedding *embedding, const kiln_batch *batch,
+                             kiln_workspace workspace, kiln_lookups *lookups, kiln_plan *plan,
+                             kiln_stream stream);
 
 // Requires exactly the output's shape.
 kiln_status kiln_require_gradient(const kiln_embedding *embedding, const kiln_plan *shape,

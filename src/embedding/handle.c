@@ -85,6 +85,11 @@ static kiln_status build(kiln_embedding *e, const kiln_embedding_config *config)
     KILN_TRY(kiln_describe_tables(e, config));
     KILN_TRY(kiln_cache_create(e, config));
     KILN_TRY(kiln_fault_log_create(e->device, &e->faults));
+    if (e->device->kind == KILN_GPU) {
+        // Urgent, or its blocks would queue behind all of forward's.
+        KILN_TRY(e->device->runtime->create_stream(e->device->index, true, &e->planning_stream));
+        KILN_TRY(e->device->runtime->create_event(e->device->index, &e->planning_event));
+    }
     return upload_block(e, config);
 }
 
@@ -109,6 +114,9 @@ void kiln_embedding_destroy(kiln_embedding *e) {
     if (!e)
         return;
     kiln_cache_destroy(e);
+    kiln_stream_destroy(e->device, e->planning_stream);
+    if (e->planning_event)
+        e->device->runtime->destroy_event(e->device->index, e->planning_event);
     kiln_fault_log_destroy(e->device, e->faults);
     kiln_release(e->device, KILN_DEVICE_MEMORY, e->block);
     free(e->host_tables);

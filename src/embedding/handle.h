@@ -25,6 +25,10 @@ struct kiln_embedding {
     int unit; // the greatest common divisor of the dims
     int64_t total_rows, total_weights, total_table_dim;
 
+    // For planning beside forward, on a GPU.
+    kiln_stream planning_stream;
+    kiln_event planning_event;
+
     // In host memory.
     kiln_table_view *host_tables;
     kiln_feature *host_features;

@@ -49,7 +49,7 @@ static kiln_status synchronize(int index, kiln_stream stream) {
     return KILN_OK;
 }
 
-static kiln_status create_stream(int index, kiln_stream *stream) {
+static kiln_status create_stream(int index, bool is_urgent, kiln_stream *stream) {
     *stream = NULL;
     return KILN_OK;
 }

@@ -38,7 +38,7 @@ typedef struct {
     kiln_status (*copy)(int index, void *to, const void *from, size_t bytes, kiln_stream stream);
     kiln_status (*fill)(int index, void *to, int byte, size_t bytes, kiln_stream stream);
     kiln_status (*synchronize)(int index, kiln_stream stream);
-    kiln_status (*create_stream)(int index, kiln_stream *stream);
+    kiln_status (*create_stream)(int index, bool is_urgent, kiln_stream *stream);
     void (*destroy_stream)(int index, kiln_stream stream);
     // The rest are NULL on the CPU.
     kiln_status (*create_event)(int index, kiln_event *event);

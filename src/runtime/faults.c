@@ -22,6 +22,8 @@ void kiln_fault_log_destroy(kiln_device *device, kiln_fault_log log) {
 }
 
 void kiln_report_fault(kiln_fault_log log, kiln_fault_kind kind, int64_t position, int64_t value) {
+    if (!log.tallies)
+        return;
     kiln_fault_tally *tally = &log.tallies[kind];
     kiln_fault_alarm *alarm = &log.alarms[kind];
 #pragma omp critical(kiln_report_fault)

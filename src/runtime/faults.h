@@ -17,7 +17,8 @@ typedef struct {
     int64_t raised, position, value;
 } kiln_fault_alarm;
 
-// Kernels take this by value. Both arrays have an entry for each kiln_fault_kind.
+// Kernels take this by value. Both arrays have an entry for each kiln_fault_kind. A zeroed log ignores
+// reports.
 typedef struct {
     kiln_fault_tally *tallies; // device memory
     kiln_fault_alarm *alarms;  // pinned host memory

@@ -32,7 +32,7 @@ kiln_status kiln_fill(kiln_device *device, void *to, int byte, size_t bytes, kil
 
 kiln_status kiln_stream_create(kiln_device *device, kiln_stream *stream) {
     KILN_REQUIRE(device && stream, "%s is null", device ? "stream" : "device");
-    return device->runtime->create_stream(device->index, stream);
+    return device->runtime->create_stream(device->index, false, stream);
 }
 
 void kiln_stream_destroy(kiln_device *device, kiln_stream stream) {

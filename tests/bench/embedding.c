@@ -36,8 +36,11 @@ static kiln_status backward(void *context) {
 }
 
 static kiln_status step(void *context) {
-    KILN_TRY(forward(context));
-    return backward(context);
+    const model *m = context;
+    kiln_plan made;
+    KILN_TRY(kiln_embedding_forward_and_plan(m->embedding, &m->batch, m->output, m->workspace, &made,
+                                             m->b->stream));
+    return kiln_embedding_backward_planned(m->embedding, &made, m->gradient, m->b->stream);
 }
 
 static struct {

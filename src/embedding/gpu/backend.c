@@ -3,6 +3,7 @@
 #include "embedding/gpu/forward.h"
 #include "embedding/optimizer_code.h"
 
+#include <stdlib.h>
 enum { RESIDENT_BLOCKS = 4 }; // per multiprocessor, of the kernels that move rows
 
 static int64_t resident_blocks(const kiln_embedding *e) {
@@ -15,6 +16,7 @@ static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
     const int64_t ids = shape->ids, tables = e->table_count;
     // A batch is cut into this many update tiles, unless they would be larger than ideal.
     const int64_t enough_tiles = resident_blocks(e) * (e->widest > KILN_WIDEST_IN_REGISTERS ? 1 : 4);
+    const int64_t tapered_tiles = getenv("TAPER") ? atoi(getenv("TAPER")) : 2 * resident_blocks(e);
     const int64_t padded_widest = kiln_round_up(e->widest, 4);
     // Bounds that follow from kiln_update_tile. Each table may also have one tile that is not full.
     const int64_t full_tiles = kiln_max(ids / 512, kiln_min(ids, enough_tiles));
@@ -27,7 +29,8 @@ static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
 
     kiln_gpu_plan plan = {
         .tile_limit = (int)kiln_max(kiln_ceil_div(ids, enough_tiles), 1),
-        .most_tiles = full_tiles + tables,
+        .tapered_tiles = (int)tapered_tiles,
+        .most_tiles = full_tiles + kiln_min(ids, 512 * tapered_tiles) / KILN_SMALLEST_TAPERED_TILE + tables,
         .slabs =
             e->pooling != KILN_UNPOOLED && table_gradient_bytes > (int64_t)e->device->properties.l2_bytes / 2
                 ? KILN_MAX_SLABS
@@ -70,6 +73,12 @@ static uint32_t inverse_of(uint32_t odd) {
     return inverse;
 }
 
+// Otherwise the plan is the longer of the two, and should not be held back.
+static bool forward_outlasts_plan(const kiln_embedding *e, const kiln_lookups *lookups) {
+    const int64_t mean_row_bytes = e->total_dim * (int64_t)kiln_dtype_size(e->dtype) / e->map.count;
+    return mean_row_bytes > 256 && lookups->ids.count >= resident_blocks(e) * 1024;
+}
+
 static kiln_status make_plan(const kiln_embedding *e, const kiln_lookups *lookups, const kiln_plan *plan,
                              kiln_stream stream) {
     const int lanes_per_bag = lookups->pooling == KILN_UNPOOLED ? 1 : kiln_lanes_per_bag(lookups);
@@ -83,6 +92,7 @@ static kiln_status make_plan(const kiln_embedding *e, const kiln_lookups *lookup
         .surveyors = (int)kiln_min(kiln_ceil_div(surveying_threads, KILN_BLOCK),
                                    kiln_min(resident_blocks(e) - 1, KILN_MAX_SURVEYORS)),
         .lanes_per_bag = lanes_per_bag,
+        .keeps_to_half = lookups->is_beside_forward && forward_outlasts_plan(e, lookups),
         .unit_shift = unit_shift,
         .unit_inverse = inverse_of(plan->unit >> unit_shift),
         .sources = (uint32_t)(plan->output_count / plan->unit),

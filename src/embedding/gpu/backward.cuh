@@ -4,27 +4,34 @@
 #include "embedding/gpu/narrow.cuh"
 #include "embedding/gpu/wide.cuh"
 
+#ifndef ADAMB
+#    define ADAMB 2
+#endif
 namespace kiln {
 
 // A Sink has `expect`, called before a run is summed, and `deliver`, which whole teams call with the sum.
 template <class Sink>
 kiln_status reduce(const kiln_device *device, kiln_gpu_backward_args a, kiln_stream stream) {
-    const int64_t tiles = a.plan.most_tiles;
+    const int64_t tiles = a.plan.most_tiles, multiprocessors = device->properties.multiprocessors;
     if (a.has_narrow_tables)
-        KILN_TRY(launch(device, reduce_narrow<Sink>, early_grid(tiles), a, stream));
+        KILN_TRY(launch(device, reduce_narrow<Sink>,
+                        early_grid(kiln_min(tiles, Sink::RESIDENT_BLOCKS * multiprocessors)), a, stream));
     for (int round = 0; a.has_wide_tables && round < 2; round++) {
         a.finishing = round == 1;
-        KILN_TRY(launch(device, reduce_wide<Sink>, early_grid(tiles, InLocalMemory::THREADS), a, stream));
+        KILN_TRY(launch(device, reduce_wide<Sink>,
+                        early_grid(kiln_min(tiles, 32 * multiprocessors), InLocalMemory::THREADS), a,
+                        stream));
     }
-    return a.has_narrow_tables
-               ? launch(device, finish_narrow<Sink>,
-                        early_grid(kiln_min(tiles, 4 * (int64_t)device->properties.multiprocessors)), a,
-                        stream)
-               : KILN_OK;
+    return a.has_narrow_tables ? launch(device, finish_narrow<Sink>,
+                                        early_grid(kiln_min(tiles, 4 * multiprocessors)), a, stream)
+                               : KILN_OK;
 }
 
 template <class Optimizer>
 struct ToOptimizer {
+    static constexpr int RESIDENT_BLOCKS =
+        Optimizer::ARRAYS <= 2 ? 3 : ADAMB; // More state needs more registers.
+
     // The row comes from memory while its gradients are summed, and takes no registers meanwhile.
     static KILN_DEVICE void expect(const kiln_gpu_backward_args &a, const Run &run) {
         // A prefetch brings a whole line, which would double the traffic of shorter rows.
@@ -54,6 +61,7 @@ begin_step(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
     const kiln_settings settings = *a.settings;
     const bool counts = !a.plan.header->bad_offsets;
     kiln_begin_step(&settings, a.already_unscaled, a.plan.now);
+    a.plan.header->tickets = 0;
     Optimizer::prepare(&settings, a.plan.now);
     a.settings->progress.step = settings.progress.step + counts;
 }

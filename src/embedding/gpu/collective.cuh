@@ -18,11 +18,12 @@ inline kiln_grid early_grid(int64_t blocks, int threads = BLOCK) {
     return {blocks, threads, 0, true};
 }
 
-// Beside forward, a plan keeps to half of each multiprocessor's registers. It is bound by arithmetic and
-// forward by memory, so neither slows the other much. A kernel launched early would sit on the other half.
+// Beside a long forward, a plan keeps to half of each multiprocessor's registers. It is bound by arithmetic
+// and forward by memory, so neither slows the other much. A kernel launched early would sit on the other
+// half.
 inline kiln_grid plan_grid(const kiln_device *device, const kiln_gpu_plan_args &a, int64_t blocks,
                            int threads) {
-    if (!a.lookups.is_beside_forward)
+    if (!a.keeps_to_half)
         return early_grid(blocks, threads);
     return {kiln_min(blocks, (int64_t)device->properties.multiprocessors * 512 / threads), threads};
 }

@@ -135,6 +135,7 @@ KILN_DEVICE float4 load_quad(const void *row, kiln_dtype dtype, int column, int 
     return widen(*reinterpret_cast<const uint2 *>(static_cast<const uint16_t *>(row) + column), dtype);
 }
 
+// No kernel reads what it stores, so the stores leave L2 to the rows and gradients that are read again.
 KILN_DEVICE void store_quad(void *row, kiln_dtype dtype, int column, int dim, bool in_quads, float4 quad) {
     if (column >= dim)
         return;
@@ -145,10 +146,10 @@ KILN_DEVICE void store_quad(void *row, kiln_dtype dtype, int column, int dim, bo
             if (column + i < dim)
                 store_element(row, dtype, column + i, elements[i]);
     } else if (dtype == KILN_F32) {
-        *reinterpret_cast<float4 *>(static_cast<float *>(row) + column) = quad;
+        store_last(reinterpret_cast<float4 *>(static_cast<float *>(row) + column), quad);
     } else {
-        *reinterpret_cast<uint2 *>(static_cast<uint16_t *>(row) + column) =
-            make_uint2(narrow(quad.x, quad.y, dtype), narrow(quad.z, quad.w, dtype));
+        store_last(reinterpret_cast<uint2 *>(static_cast<uint16_t *>(row) + column),
+                   make_uint2(narrow(quad.x, quad.y, dtype), narrow(quad.z, quad.w, dtype)));
     }
 }
 

@@ -123,7 +123,7 @@ static __device__ __attribute__((noinline)) void report_even_bags(const kiln_gpu
             check_offset(lookups, i);
 #pragma unroll 1
         for (uint32_t i = clamped_offset(lookups, bag) + lane; i < clamped_offset(lookups, bag + 1);
-             i += a->split.vectors.value)
+             i += a->split.lanes.value)
             check_id(lookups, i, kiln_integer_at(lookups.ids, i), lookups.map.features[feature].rows);
     });
 }

@@ -8,6 +8,8 @@ namespace {
 using Arguments = kiln_gpu_backward_args;
 
 struct ToMemory {
+    static constexpr int RESIDENT_BLOCKS = 2;
+
     static KILN_DEVICE void expect(const Arguments &, const Run &) {}
 
     template <class Width>
@@ -31,8 +33,10 @@ struct ToMemory {
 
 KILN_KERNEL(TEAM, 1) read_settings(KILN_ARGUMENTS(Arguments) a) {
     take_turn();
-    if (threadIdx.x == 0)
-        kiln_begin_step(a.settings, false, a.plan.now);
+    if (threadIdx.x != 0)
+        return;
+    kiln_begin_step(a.settings, false, a.plan.now);
+    a.plan.header->tickets = 0;
 }
 
 // ---- Numbering the runs: count those that begin in each tile, sum the counts, then go through the tiles

@@ -140,25 +140,31 @@ KILN_DEVICE void work_through(const kiln_gpu_backward_args &a, const kiln_tile &
 }
 
 template <class Sink>
-KILN_KERNEL(BLOCK, 3)
+KILN_KERNEL(BLOCK, Sink::RESIDENT_BLOCKS)
 reduce_narrow(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
     __shared__ Agenda agenda;
     __shared__ kiln_table_view table;
     __shared__ kiln_step now;
     __shared__ kiln_tile tile;
+    __shared__ uint32_t next_turn;
     take_turn();
     kiln_tile found;
-    for (uint32_t turn = blockIdx.x; find_tile(a.plan, turn, &found); turn += gridDim.x) {
-        if (found.dim > KILN_WIDEST_IN_REGISTERS)
-            continue;
+    for (uint32_t turn = blockIdx.x; find_tile(a.plan, turn, &found);) {
+        const bool is_narrow = found.dim <= KILN_WIDEST_IN_REGISTERS;
         if (threadIdx.x == 0)
             tile = found;
         stage(&now, a.plan.now);
         stage(&table, &a.tables[found.table]);
-        agenda.read(a.plan, found);
+        if (is_narrow)
+            agenda.read(a.plan, found);
         __syncthreads();
-        work_through<Sink>(a, tile, agenda, &table, &now);
+        if (is_narrow)
+            work_through<Sink>(a, tile, agenda, &table, &now);
+        // The last thread is the likeliest to be idle by now.
+        if (threadIdx.x == BLOCK - 1)
+            next_turn = gridDim.x + atomicAdd(&a.plan.header->tickets, 1u);
         __syncthreads();
+        turn = next_turn;
     }
 }
 

@@ -103,16 +103,17 @@ KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) sort_passes(KILN_ARGUMENTS(kiln_gpu_plan_
     const uint32_t tiles = a.plan.tables[a.lookups.table_count].pass_tile;
     if (a.plan.header->bad_offsets || blockIdx.x >= tiles * a.passes)
         return;
+    const bool is_messenger = threadIdx.x == 0; // It may wait for a tile that it has itself just reported.
     draw_next(a, &jobs[0]);
     __syncthreads();
     for (int turn = 0; jobs[turn].tiles > 0; turn ^= 1) {
         const Job &job = jobs[turn];
         uint32_t *finished = job.totals(a.plan)->finished_tiles;
-        while (threadIdx.x == 0 && job.pass > 0 && read_acquiring(&finished[job.pass - 1]) < job.tiles)
+        while (is_messenger && job.pass > 0 && read_acquiring(&finished[job.pass - 1]) < job.tiles)
             pause_briefly();
         __syncthreads();
         sort_tile(a, job, &jobs[turn ^ 1]);
-        if (threadIdx.x == SORT_THREADS - 1)
+        if (is_messenger)
             increment_releasing(&job.totals(a.plan)->finished_tiles[job.pass]);
     }
 }

@@ -17,6 +17,7 @@ enum {
     KILN_MAX_SLABS = 8,
     KILN_WIDEST_IN_REGISTERS = 1024,
     KILN_LARGEST_STAGED_TILE = 1024,
+    KILN_SMALLEST_TAPERED_TILE = 128,
 };
 
 typedef struct __attribute__((aligned(8))) {
@@ -64,7 +65,7 @@ typedef struct __attribute__((aligned(16))) {
 typedef struct __attribute__((aligned(16))) {
     uint32_t slab_tiles[KILN_MAX_SLABS];
     uint32_t long_tails, short_tails;
-    uint32_t tickets;
+    uint32_t tickets; // of the sort, and then of each backward
     uint32_t bad_offsets;
 } kiln_plan_header;
 
@@ -72,8 +73,8 @@ typedef struct {
     kiln_plan_header *header;
     kiln_table_start *tables;
     kiln_pair *pairs;
-    kiln_term *terms; // by position; NULL unless the plan is scaled
-    int tile_limit;   // see kiln_update_tile
+    kiln_term *terms;              // by position; NULL unless the plan is scaled
+    int tile_limit, tapered_tiles; // see kiln_update_tile
     int64_t most_tiles;
     // A gradient too large for L2 is cut into slabs of samples. The tiles that read only one slab, which
     // are those of hot rows, are listed under it, so that they run together.
@@ -97,21 +98,25 @@ typedef struct {
     int32_t *per_pair;
 } kiln_gpu_plan;
 
-// The pairs that one block updates. Smaller tiles spread a small batch over the device, and larger ones
+// The pairs that one block updates, in a table that has `pairs_left` from its start to the plan's end. Small
+// tiles spread a small batch over the device, and end a large one evenly. Large tiles repay their set-up, and
 // keep the partial sums of wide rows within 8 bytes an id.
-KILN_INLINE int kiln_update_tile(int dim, int tile_limit) {
-    const int lanes = kiln_row_lanes(dim, KILN_LANE_COLUMNS);
+KILN_INLINE int kiln_update_tile(const kiln_gpu_plan *plan, int dim, uint32_t pairs_left) {
     if (dim > KILN_WIDEST_IN_REGISTERS)
-        return (int)kiln_min(tile_limit, dim);
+        return (int)kiln_min(plan->tile_limit, dim);
+    const int lanes = kiln_row_lanes(dim, KILN_LANE_COLUMNS), two_rounds = 2 * KILN_BLOCK / lanes;
     const int ideal = lanes <= 8 || lanes > 64 ? KILN_LARGEST_STAGED_TILE : 512;
-    return (int)kiln_min(ideal, kiln_max(tile_limit, kiln_max(KILN_BLOCK / lanes * 2, 8)));
+    const int64_t tapered =
+        kiln_max(pairs_left / plan->tapered_tiles, kiln_max(dim, KILN_SMALLEST_TAPERED_TILE));
+    return (int)kiln_min(ideal, kiln_max(kiln_min(plan->tile_limit, tapered), kiln_max(two_rounds, 8)));
 }
 
 typedef struct {
     kiln_lookups lookups;
     kiln_gpu_plan plan;
     int64_t slice_count;
-    int passes; // of the table with the most rows
+    int passes;         // of the table with the most rows
+    bool keeps_to_half; // see plan_grid
     int surveyors, lanes_per_bag;
     // Dividing a multiple of `unit` by it is a shift, then a product with the odd part's inverse.
     uint32_t unit_shift, unit_inverse;

@@ -39,7 +39,7 @@ KILN_DEVICE void place_tables(const kiln_gpu_plan_args &a) {
         };
         const uint32_t pair = first_pair(table), pairs = first_pair(table + 1) - pair;
         const int dim = lookups.tables[min(table, lookups.table_count - 1)].dim;
-        const uint32_t tile = kiln_update_tile(dim, a.plan.tile_limit);
+        const uint32_t tile = kiln_update_tile(&a.plan, dim, a.plan.slices[a.slice_count].pair - pair);
         const uint32_t sort_tiles = (pairs + KILN_SORT_TILE - 1) / KILN_SORT_TILE,
                        update_tiles = (pairs + tile - 1) / tile;
         uint32_t before[] = {sort_tiles, sort_tiles > 1 ? sort_tiles : 0, update_tiles,

@@ -24,7 +24,8 @@ KILN_DEVICE void list_tile(const kiln_gpu_plan_args &a, uint32_t index) {
     const kiln_table_start start = plan.tables[table];
     const uint32_t end = plan.tables[table + 1].pair, rows = a.lookups.tables[table].rows;
     const int dim = a.lookups.tables[table].dim;
-    const uint32_t size = kiln_update_tile(dim, plan.tile_limit), nth = index - start.update_tile;
+    const uint32_t size = kiln_update_tile(&plan, dim, plan.tables[a.lookups.table_count].pair - start.pair),
+                   nth = index - start.update_tile;
     const uint32_t first = start.pair + nth * size, count = min(size, end - first);
 
     const kiln_pair first_pair = plan.pairs[first], last_pair = plan.pairs[first + count - 1];

@@ -39,6 +39,8 @@ KILN_DEVICE T group_sum(T value, int width = TEAM) {
 // Out of line, so that the rare path costs its callers no registers.
 [[maybe_unused]] static __device__ __attribute__((noinline)) void
 report_fault(kiln_fault_log log, kiln_fault_kind kind, int64_t position, int64_t value) {
+    if (!log.tallies)
+        return;
     kiln_fault_tally *tally = &log.tallies[kind];
     // Only one report of a position can lower the record, so its pieces never mix two values.
     if (atomicMax(&tally->lowest, ~(unsigned long long)position) < ~(unsigned long long)position)

@@ -209,11 +209,13 @@ kiln_status synchronize(int index, kiln_stream stream) {
     return status_of(GPU(StreamSynchronize)(NativeStream(stream)), "finish the stream's work");
 }
 
-kiln_status create_stream(int index, kiln_stream *stream) {
+kiln_status create_stream(int index, bool is_urgent, kiln_stream *stream) {
     const OnDevice current(index);
-    return status_of(
-        GPU(StreamCreateWithFlags)(reinterpret_cast<NativeStream *>(stream), GPU(StreamNonBlocking)),
-        "create a stream");
+    int lowest = 0, highest = 0;
+    KILN_TRY(status_of(GPU(DeviceGetStreamPriorityRange)(&lowest, &highest), "read the streams' priorities"));
+    return status_of(GPU(StreamCreateWithPriority)(reinterpret_cast<NativeStream *>(stream),
+                                                   GPU(StreamNonBlocking), is_urgent ? highest : 0),
+                     "create a stream");
 }
 
 void destroy_stream(int index, kiln_stream stream) {

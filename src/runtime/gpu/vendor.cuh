@@ -221,6 +221,16 @@ KILN_DEVICE void pause_briefly() {
 #endif
 }
 
+// For data that is not needed again soon, so that it leaves the caches first.
+template <class T>
+KILN_DEVICE void store_last(T *address, T value) {
+#if KILN_PTX
+    __stcs(address, value);
+#else
+    *address = value;
+#endif
+}
+
 // Starts to bring the address into L2.
 KILN_DEVICE void prefetch(const void *address) {
 #if KILN_PTX
