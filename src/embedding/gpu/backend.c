@@ -3,7 +3,6 @@
 #include "embedding/gpu/forward.h"
 #include "embedding/optimizer_code.h"
 
-#include <stdlib.h>
 enum { RESIDENT_BLOCKS = 4 }; // per multiprocessor, of the kernels that move rows
 
 static int64_t resident_blocks(const kiln_embedding *e) {
@@ -16,7 +15,7 @@ static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, ki
     const int64_t ids = shape->ids, tables = e->table_count;
     // A batch is cut into this many update tiles, unless they would be larger than ideal.
     const int64_t enough_tiles = resident_blocks(e) * (e->widest > KILN_WIDEST_IN_REGISTERS ? 1 : 4);
-    const int64_t tapered_tiles = getenv("TAPER") ? atoi(getenv("TAPER")) : 2 * resident_blocks(e);
+    const int64_t tapered_tiles = 2 * resident_blocks(e);
     const int64_t padded_widest = kiln_round_up(e->widest, 4);
     // Bounds that follow from kiln_update_tile. Each table may also have one tile that is not full.
     const int64_t full_tiles = kiln_max(ids / 512, kiln_min(ids, enough_tiles));

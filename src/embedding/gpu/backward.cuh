@@ -4,9 +4,6 @@
 #include "embedding/gpu/narrow.cuh"
 #include "embedding/gpu/wide.cuh"
 
-#ifndef ADAMB
-#    define ADAMB 2
-#endif
 namespace kiln {
 
 // A Sink has `expect`, called before a run is summed, and `deliver`, which whole teams call with the sum.
@@ -29,8 +26,7 @@ kiln_status reduce(const kiln_device *device, kiln_gpu_backward_args a, kiln_str
 
 template <class Optimizer>
 struct ToOptimizer {
-    static constexpr int RESIDENT_BLOCKS =
-        Optimizer::ARRAYS <= 2 ? 3 : ADAMB; // More state needs more registers.
+    static constexpr int RESIDENT_BLOCKS = Optimizer::ARRAYS <= 2 ? 3 : 2; // More state needs more registers.
 
     // The row comes from memory while its gradients are summed, and takes no registers meanwhile.
     static KILN_DEVICE void expect(const kiln_gpu_backward_args &a, const Run &run) {

@@ -133,8 +133,8 @@ KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) make_pairs(KILN_ARGUMENTS(kiln_gpu_plan_a
 
         SortTile tile(end.pair - first);
         const Positions positions(a, table, first, tile.count, memory);
-        const bool any_bad = a.lookups.ids.dtype == KILN_I64 ? read_pairs<int64_t>(a, rows, positions, tile)
-                                                             : read_pairs<int32_t>(a, rows, positions, tile);
+        const bool is_bad = a.lookups.ids.dtype == KILN_I64 ? read_pairs<int64_t>(a, rows, positions, tile)
+                                                            : read_pairs<int32_t>(a, rows, positions, tile);
         if (passes_left == 0)
             sort_in_place(tile, memory, rows);
         else
@@ -144,7 +144,7 @@ KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) make_pairs(KILN_ARGUMENTS(kiln_gpu_plan_a
             if (i < tile.count)
                 pairs[i] = tile.items[item];
         });
-        if (__syncthreads_or(any_bad))
+        if (__syncthreads_or(is_bad))
             report_bad_ids(a, table, first, tile.count, memory);
     }
 }
