@@ -219,7 +219,11 @@ def test_cuda_graph_follows_new_ids_and_rates(cuda, lookups):
     module, eager = make(device=cuda), make(device=cuda)
     ids, offsets = torch.zeros(8192, dtype=torch.int64, device=cuda), draw_batch(0, cuda, samples=600)[1]
     step(make(device=cuda), ids, offsets)  # Loads the kernels.
-    garbage = train(make(device=cuda, placement="cached"), [0], cuda)
+    gc.collect()  # PyTorch cannot free an earlier graph during a capture.
+    garbage = [
+        train(make(device=cuda, placement="cached"), [0], cuda),
+        make(device=cuda, placement="host").weights(),
+    ]
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         del garbage
         gc.collect()

@@ -28,7 +28,7 @@ static void host_memory_free(PyObject *self) {
     const host_memory *memory = (host_memory *)self;
     PyTypeObject *type = Py_TYPE(self);
     kiln_release(memory->device, KILN_HOST_MEMORY, memory->data);
-    PyObject_Free(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF(type);
 }
 
@@ -41,8 +41,8 @@ static PyType_Slot host_memory_slots[] = {{Py_tp_new, host_memory_new},
                                           {Py_tp_dealloc, host_memory_free},
                                           {Py_bf_getbuffer, host_memory_share},
                                           {0}};
-static PyType_Spec host_memory_type = {"kiln._native.HostMemory", sizeof(host_memory), 0, Py_TPFLAGS_DEFAULT,
-                                       host_memory_slots};
+static PyType_Spec host_memory_type = {"kiln._native.HostMemory", sizeof(host_memory), 0,
+                                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, host_memory_slots};
 
 // ---- Devices
 

@@ -1,7 +1,6 @@
 """A native handle with its memory and settings. It outlives moves between devices, and knows no autograd."""
 
 import operator
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from kiln._native import BadDataError
 from kiln.arrays.torch import CODES, LIBRARY
 from kiln.optimizer import Optimizer
 from kiln.torch._row_gradients import RowGradients
-from kiln.torch._storage import Storage, Table
+from kiln.torch._storage import Storage, Table, free_when_safe
 
 POOLINGS = ("sum", "mean", "none")  # as kiln_pooling
 CACHE_POLICIES = ("lru", "lfu")  # as kiln_cache_policy
@@ -23,8 +22,6 @@ TABLE_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 # indices, offsets, per_sample_weights, and the flat batch sizes on the CPU
 Batch: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor | None]
-
-_to_free_later: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -101,20 +98,14 @@ class Engine:
         return self.handle
 
     def __del__(self) -> None:
-        # The collector may run at any time, but freeing a handle would ruin a graph that is being captured.
-        if self.device_type != "cuda" or sys.is_finalizing():
-            return
-        if torch.cuda.is_current_stream_capturing():
-            _to_free_later.append(self.handle)
-        else:
-            _to_free_later.clear()
+        if self.device_type == "cuda":
+            free_when_safe(self.handle)
 
     def move(self, dtype: torch.dtype, device: torch.device) -> None:
         if dtype not in TABLE_DTYPES:
             raise ValueError(f"the tables cannot become {dtype}; their type must be one of {TABLE_DTYPES}")
         self.flush()
         self._settle_faults()
-        _to_free_later.clear()
         self._bind(self.storage.moved(dtype, device), self.progress)
         if self.accumulated:
             self.accumulated.move(device)

@@ -1,6 +1,7 @@
 """The memory of the tables and of their optimizer state."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from kiln.arrays.torch import LIBRARY
 from kiln.optimizer import State
 
 _MOST_ALIGNMENT = 64  # elements
+_to_free_later: list[object] = []
 
 
 class Table(NamedTuple):
@@ -24,13 +26,29 @@ class Table(NamedTuple):
         return self.placement != "device"
 
 
+def free_when_safe(resource: object) -> None:
+    """For __del__, which may run at any time. Freeing would ruin a graph that is being captured."""
+    if sys.is_finalizing():
+        return
+    if torch.cuda.is_current_stream_capturing():
+        _to_free_later.append(resource)
+    else:
+        _to_free_later.clear()
+
+
+class _PinnedMemory(_native.HostMemory):
+    def __del__(self) -> None:
+        free_when_safe(self)
+
+
 def _allocate(like: Tensor, on_host: bool, count: int, dtype: torch.dtype) -> Tensor:
     if like.is_meta or (like.is_cuda and not on_host):
         return like.new_empty(count, dtype=dtype)
     if count == 0:
         return torch.empty(0, dtype=dtype, device="cpu")
     # PyTorch uses no huge pages for the CPU, and rounds pinned memory up to a power of two.
-    return torch.frombuffer(_native.HostMemory((LIBRARY, like), count * dtype.itemsize), dtype=dtype)
+    memory = _PinnedMemory if like.is_cuda else _native.HostMemory
+    return torch.frombuffer(memory((LIBRARY, like), count * dtype.itemsize), dtype=dtype)
 
 
 class Storage:
@@ -39,6 +57,8 @@ class Storage:
     def __init__(
         self, tables: Sequence[Table], states: Sequence[State], dtype: torch.dtype, device: torch.device
     ) -> None:
+        if device.type == "cuda":
+            _to_free_later.clear()
         self.tables, self.states, self.dtype = tables, states, dtype
         self.total_rows = sum(table.rows for table in tables)
         self.widest = max((table.dim for table in tables), default=0)
