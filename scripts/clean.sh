@@ -10,8 +10,8 @@ clean_build() {
     for log in "$1"/bin/*.log; do
         rm -f "$log" "${log%.log}"
     done
-    rm -rf "$1"/{obj,flags,lint} "$1"/lib/libkiln.*
-    rmdir "$1"/{bin,lib} "$1" 2>/dev/null || true
+    rm -rf "$1"/{obj,flags,lint} "$1"/lib/{libkiln,_native.abi3}.* "$1"/python/kiln
+    rmdir "$1"/{bin,lib,python} "$1" 2>/dev/null || true
 }
 
 if [[ $build == build ]]; then

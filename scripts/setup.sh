@@ -36,7 +36,10 @@ for job in "$@"; do
         need clang clang
         need_package libclang-rt-dev
         need_package libomp-dev ;;
-    python) python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv python3-dev) ;;
+    python)
+        python3 -c 'import ensurepip, sysconfig; open(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+            packages+=(python3-venv python3-dev)
+        ;;
     *) echo "Usage: $0 [hip] [lint] [test] [fuzz] [python]" >&2 && exit 2 ;;
     esac
 done

@@ -1,6 +1,9 @@
 """The module names what is wrong, and loses nothing."""
 
 import concurrent.futures
+import contextlib
+import gc
+import sys
 
 import pytest
 from batches import TABLES, assert_same, draw_batch, make, snapshot, torch, train
@@ -98,6 +101,26 @@ def test_tolerated_ids_are_padding_but_bad_offsets_still_raise(device):
         module(torch.tensor([1, 2], device=device), torch.tensor([0, 3], device=device)).sum().backward()
         module.check()
     assert_same(module, before)
+
+
+def test_calls_and_refusals_leak_nothing():
+    module, (ids, offsets) = make(bad_ids="ignore"), draw_batch(0)
+
+    def blocks_after(rounds):
+        for _ in range(rounds):
+            weights = torch.ones(len(ids), requires_grad=True)
+            (module(ids, offsets, weights) + module(ids + 1000, offsets)).sum().backward()
+            module(ids, offsets).sum().backward()
+            make([(1, 1)]).state_dict()
+            for values in (ids, ids.numpy(), ids[::2], ids.float()):
+                with contextlib.suppress(ValueError, kiln.BadDataError):
+                    kiln.ops.sort_pairs(values, kiln.ops.add(values, 1))
+                    kiln.ops.remainder(values, 0)
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(300)
+    assert blocks_after(300) - warm < 150
 
 
 def test_threads_may_share_a_module():
