@@ -28,6 +28,5 @@ with_package = PYTHONPATH=$(abspath $(BUILD)/python) $(PYTHON)
 check-python: python ## test the Python package; PyTorch, FBGEMM and TorchRec take part if they are installed
 	$(Q)$(with_package) -m pytest tests/python $(ARGS)
 
-bench-python: python ## time calls from Python, and a small batch beside the peers that are installed
+bench-python: python ## time calls from Python, and a small batch beside FBGEMM if it is installed
 	$(Q)$(with_package) tests/bench/python_calls.py
-	$(Q)$(with_package) tests/bench/compare_embedding.py small-batch $(ARGS)

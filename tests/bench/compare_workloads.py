@@ -39,8 +39,8 @@ class Workload:
             cap = cap * 19 // 20
         return dataclasses.replace(self, tables=[t._replace(rows=min(t.rows, cap)) for t in self.tables])
 
-    def draw(self, device: torch.device) -> Batch:
-        torch.manual_seed(1)
+    def draw(self, device: torch.device, seed: int = 1) -> Batch:
+        torch.manual_seed(seed)
         means = torch.tensor([[table.bag] for table in self.tables], device=device)
         lengths = means.expand(-1, self.samples)
         if self.ragged:

@@ -1,10 +1,14 @@
-"""The host time of each kind of call from Python, on inputs so small that the kernels take next to none."""
+"""The host time of each kind of call from Python, and a training loop on small batches beside FBGEMM."""
 
 import functools
+import importlib.util
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
+from compare_trainers import Fbgemm, Kiln
+from compare_workloads import WORKLOADS
 from torch import Tensor
 
 import kiln
@@ -12,12 +16,13 @@ from kiln import ops
 from kiln.torch import TableBatchedEmbedding
 
 Call = Callable[[], object]
+CALLS = 800
 
 
-def microseconds(calls: Sequence[Call], device: str, repeats: int = 40, rounds: int = 30) -> list[float]:
+def microseconds(calls: Sequence[Call], device: str, repeats: int) -> list[float]:
     """The best round of each call, in turns. A round neither waits for a GPU nor fills its queue."""
     best = [float("inf")] * len(calls)
-    for _ in range(rounds):
+    for _ in range(CALLS // repeats):
         for index, call in enumerate(calls):
             if device == "cuda":
                 torch.cuda.synchronize()
@@ -60,25 +65,36 @@ def module_calls(device: str) -> Iterator[tuple[str, Call]]:
         yield f"forward and backward, {tables} tables", functools.partial(step, module, *batch)
 
 
-def step(module: TableBatchedEmbedding, ids: Tensor, offsets: Tensor, gradient: Tensor) -> None:
+def step(module: torch.nn.Module, ids: Tensor, offsets: Tensor, gradient: Tensor) -> None:
     module(ids, offsets).backward(gradient)
 
 
-def report(title: str, device: str, named_calls: Iterable[tuple[str, Call]]) -> None:
+def small_batch_calls() -> Iterator[tuple[str, Call]]:
+    """Each step has new ids. Unlike compare_embedding.py, this leaves the caches and malloc alone."""
+    load = WORKLOADS["small-batch"].within(1e9)
+    batches = [[part.int() for part in load.draw(torch.device("cpu"), seed)[:2]] for seed in range(64)]
+    first = load.draw(torch.device("cpu"))
+    for trainer in (Kiln, Fbgemm) if importlib.util.find_spec("fbgemm_gpu") else (Kiln,):
+        module, turns = trainer(load, first).module, itertools.cycle(batches)
+        yield trainer.__name__, lambda module=module, turns=turns: step(module, *next(turns), first.gradient)
+
+
+def report(title: str, device: str, named_calls: Iterable[tuple[str, Call]], repeats: int = 20) -> None:
     names, calls = zip(*named_calls, strict=True)
-    print(f"host time on {title}, in microseconds")
-    for name, taken in zip(names, microseconds(calls, device), strict=True):
+    print(f"{title}, in microseconds")
+    for name, taken in zip(names, microseconds(calls, device, repeats), strict=True):
         print(f"  {name:40}{taken:7.1f}")
 
 
 def main() -> None:
-    report("the CPU", "cpu", [*operator_calls("cpu"), *module_calls("cpu")])
+    report("host time on the CPU", "cpu", [*operator_calls("cpu"), *module_calls("cpu")])
+    report(f"a small-batch step on {torch.get_num_threads()} CPU thread(s)", "cpu", small_batch_calls(), 3)
     if not kiln.gpu_count():
         print("SKIP the GPU: there is none")
         return
-    report("the GPU", "cuda", [*operator_calls("cuda"), *module_calls("cuda")])
+    report("host time on the GPU", "cuda", [*operator_calls("cuda"), *module_calls("cuda")])
     with torch.autograd.set_multithreading_enabled(False):
-        report("the GPU, without autograd's hand-over to another thread", "cuda", module_calls("cuda"))
+        report("the same, without autograd's hand-over to another thread", "cuda", module_calls("cuda"))
 
 
 if __name__ == "__main__":
