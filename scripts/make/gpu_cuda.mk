@@ -18,7 +18,9 @@ $(error $(NVCC) is not on PATH; install the CUDA toolkit, or leave GPU unset to 
 endif
 
 GPU_DESCRIPTION := CUDA_ARCH=$(CUDA_ARCH)
-GPU_COMMAND = $(NVCC) -std=c++17 -O2 $(foreach arch,$(cuda_targets),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+# nvcc parses <cmath> three times over. Its special functions, which no kernel uses, cost 0.2 s a file.
+GPU_COMMAND = $(NVCC) -std=c++17 -O2 -D_GLIBCXX_BITS_SPECFUN_H \
+    $(foreach arch,$(cuda_targets),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -Xptxas -v $(addprefix -Xcompiler=,-fPIC -fvisibility=hidden $(WARNINGS)) $(if $(WERROR),-Werror all-warnings) \
     $(INCLUDES) $(NVCCFLAGS)
 GPU_LIBRARIES := -L$(cuda_root)/lib64 -L$(cuda_root)/lib -lcudart_static -lstdc++ -lpthread -lrt

@@ -66,8 +66,17 @@ KILN_DEVICE bool read_pairs(const kiln_gpu_plan_args &a, uint32_t rows, const Po
     return any_bad;
 }
 
-KILN_DEVICE void report_bad_ids(const kiln_gpu_plan_args &a, int table, uint32_t first, int count,
-                                SortMemory &memory) {
+KILN_DEVICE int table_of_tile(const kiln_gpu_plan_args &a, uint32_t index) {
+    return team_last_where(0, a.lookups.table_count,
+                           [&](int t) { return a.plan.tables[t].sort_tile <= index; });
+}
+
+// It finds the tile again, so that the usual path keeps nothing in registers for it.
+KILN_DEVICE void report_bad_ids(const kiln_gpu_plan_args &a, uint32_t index, SortMemory &memory) {
+    const int table = table_of_tile(a, index);
+    const kiln_table_start *start = &a.plan.tables[table];
+    const uint32_t first = start->pair + (index - start->sort_tile) * SORT_TILE;
+    const int count = SortTile(start[1].pair - first).count;
     const Positions positions(a, table, first, count, memory);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += SORT_THREADS)
@@ -120,8 +129,7 @@ KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) make_pairs(KILN_ARGUMENTS(kiln_gpu_plan_a
     }
 
     for (uint32_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-        const int table =
-            team_last_where(0, a.lookups.table_count, [&](int t) { return starts[t].sort_tile <= index; });
+        const int table = table_of_tile(a, index);
         const kiln_table_start start = starts[table], end = starts[table + 1];
         const uint32_t rows = a.lookups.tables[table].rows;
         const uint32_t nth = index - start.sort_tile, first = start.pair + nth * SORT_TILE;
@@ -145,7 +153,7 @@ KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) make_pairs(KILN_ARGUMENTS(kiln_gpu_plan_a
                 pairs[i] = tile.items[item];
         });
         if (__syncthreads_or(is_bad))
-            report_bad_ids(a, table, first, tile.count, memory);
+            report_bad_ids(a, index, memory);
     }
 }
 
