@@ -4,6 +4,8 @@ BEGIN {
     YARDSTICK = "^src/primitives/gpu/vendor_sort_"; YARDSTICK_SECONDS = 15
     GENERATED = 3; GEMM_TILE = 5; HAND_WRITTEN = 12; OPTIMIZER = 8; EMBEDDING_AND_CACHE = 140; LIBRARY = 240
     LIBRARY_MEGABYTES = 15
+    # One file's CPU time varies by half between runs on a busy machine. Any excess is shown, but only more fails.
+    NOISE = 1.6
 }
 
 # The copies of a CPU kernel for each instruction set are one row, but the budget is for each compilation.
@@ -19,18 +21,18 @@ $1 == "file:" {
     if (source ~ YARDSTICK) yardstick += $3 + $4
 }
 /Compiling entry function/ { kernel = $0 }
-# Rows wider than 1024 are kept in local memory by design.
+# The widest rows are kept in local memory by design.
 /bytes spill stores/ && kernel !~ /reduce_wide/ { spilled[source] += $5 }
 /Compiling entry function/ && !($NF in architectures) { architectures[$NF]; architecture_count++ }
 
-function verdict(value, budget) {
+function verdict(value, budget, tolerance) {
     if (value <= budget) return ""
-    failures++
+    failures += value > budget * tolerance
     return sprintf("  OVER %.1f", budget)
 }
 
 function total(name, value, unit, budget) {
-    printf "%-52s %7.1f %-2s of %.0f%s\n", name, value, unit, budget, verdict(value, budget)
+    printf "%-52s %7.1f %-2s of %.0f%s\n", name, value, unit, budget, verdict(value, budget, unit == "s" ? NOISE : 1)
 }
 
 function optimizer_of(source) {
@@ -43,7 +45,7 @@ END {
     for (i = 1; i <= count; i++) {
         source = sources[i]
         budget = source ~ /^gen\/gemm_tile_/ ? GEMM_TILE : source ~ /^gen\// ? GENERATED : HAND_WRITTEN
-        note = verdict(slowest[source], budget * scale)
+        note = verdict(slowest[source], budget * scale, NOISE)
         if (spilled[source]) {
             note = note sprintf("  SPILLS %d bytes", spilled[source])
             failures += source !~ /\/vendor_/

@@ -127,6 +127,7 @@ KILN_API kiln_status kiln_embedding_weights_gradient(kiln_embedding *embedding, 
                                                      kiln_workspace workspace, kiln_stream stream);
 
 // Waits, then returns and clears the faults that this handle's kernels have met. `faults` may be NULL.
+// No plan may be running on another stream.
 KILN_API kiln_status kiln_embedding_check(kiln_embedding *embedding, kiln_faults *faults, kiln_stream stream);
 
 // ---- Cached tables. Results have the same bits as without a cache, whatever the order of calls and their

@@ -6,7 +6,7 @@ m4_divert(0)BANNER(gpu.m4)
 
 namespace {
 struct VARIANT {
-    static constexpr int ARRAYS = m4_incr(STATE_COUNT);
+    static constexpr int ARRAYS = m4_incr(STATE_COUNT), SUMS = m4_eval(0 FOR_SECTIONS([<FOR_SUMS(+1)>], [<>]));
 
     static KILN_DEVICE void prepare(const kiln_settings *settings, kiln_step *now) {
 PREPARE([<        >])m4_dnl

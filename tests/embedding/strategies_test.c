@@ -15,7 +15,7 @@ HOST_TEST(embedding_pooling_strategy_follows_the_shape) {
         {"one-hot", {3000, 3000, 3, 64, 16}, 1},
         {"fixed multi-hot", {21000, 3000, 3, 64, 16}, 7},
         {"ids that do not divide", {21001, 3000, 3, 64, 16}, 0},
-        {"weights, a cache or mixed widths", {21000, 3000, 3, 64, 0}, 0},
+        {"weights or mixed widths", {21000, 3000, 3, 64, 0}, 0},
         {"an odd number of vectors", {21000, 3000, 3, 12, 3}, 0},
         {"few long bags", {1200, 30, 3, 64, 16}, 0},
         {"many long bags", {1200000, 30000, 3, 64, 16}, 40},
@@ -159,4 +159,15 @@ TEST(embedding_hot_rows_run_slab_by_slab) {
     verify_list(f, &list, 0, sums);
     CHECK_OK(run_backward(f, b));
     verify_update(f, &before, sums, NULL);
+}
+
+// A width that is no multiple of four pads each partial sum, and here every tile is as small as it may be.
+TEST(embedding_partial_sums_stay_within_their_room) {
+    const model_spec spec = {TABLES({3, 129}, {3, 129}, {3, 129}, {3, 129}), .values = COARSE_VALUES};
+    const fixture *f = fixture_create(t, &spec);
+    const int length = t->on_gpu && !t->slow ? 4 * t->device->properties.multiprocessors + 16 : 8;
+    test_batch *b = random_batch(f, &(batch_recipe){.samples = 128, .shortest = length, .longest = length});
+    kiln_row_gradients list = list_for(f, &b, 1);
+    CHECK_OK(run_gradient(f, b, &list));
+    verify_list(f, &list, 0, expected_sums(f, &b, 1));
 }

@@ -11,23 +11,31 @@ static int64_t resident_blocks(const kiln_embedding *e) {
 
 // ---- Plan and backward
 
+// A block's registers hold 2048 columns. Past 1024, partial sums take the room that a scaled plan's terms
+// need.
+static int widest_narrow(const kiln_plan *shape) {
+    return shape->scaled ? KILN_LARGEST_STAGED_TILE : KILN_BLOCK * KILN_LANE_COLUMNS;
+}
+
 static kiln_gpu_plan lay_out(const kiln_embedding *e, const kiln_plan *shape, kiln_arena *arena) {
     const int64_t ids = shape->ids, tables = e->table_count;
     // A batch is cut into this many update tiles, unless they would be larger than ideal.
-    const int64_t enough_tiles = resident_blocks(e) * (e->widest > KILN_WIDEST_IN_REGISTERS ? 1 : 4);
+    const int64_t enough_tiles = resident_blocks(e) * (e->widest > widest_narrow(shape) ? 1 : 4);
     const int64_t tapered_tiles = 2 * resident_blocks(e);
     const int64_t padded_widest = kiln_round_up(e->widest, 4);
     // Bounds that follow from kiln_update_tile. Each table may also have one tile that is not full.
     const int64_t full_tiles = kiln_max(ids / 512, kiln_min(ids, enough_tiles));
     const int64_t partial_floats =
-        2 * (kiln_max(ids + ids / 256, kiln_min(ids, enough_tiles) * padded_widest) + e->total_table_dim +
-             3 * tables);
+        2 * (kiln_max(e->widest > KILN_LARGEST_STAGED_TILE && !shape->scaled ? 2 * ids : ids + ids / 256,
+                      kiln_min(ids, enough_tiles) * padded_widest) +
+             e->total_table_dim + 3 * tables);
     const int64_t pass_tiles = 2 * (ids / KILN_SORT_TILE);
 
     const int64_t table_gradient_bytes = shape->output_count / tables * (int64_t)sizeof(float);
 
     kiln_gpu_plan plan = {
         .tile_limit = (int)kiln_max(kiln_ceil_div(ids, enough_tiles), 1),
+        .widest_narrow = widest_narrow(shape),
         .tapered_tiles = (int)tapered_tiles,
         .most_tiles = full_tiles + kiln_min(ids, 512 * tapered_tiles) / KILN_SMALLEST_TAPERED_TILE + tables,
         .slabs =
@@ -113,8 +121,8 @@ kiln_status kiln_gpu_prepare_backward(const kiln_backward_job *job, kiln_gpu_bac
         .unit = job->plan.unit,
         .gradient_in_quads = job->plan.unit % 4 == 0 && (uintptr_t)job->gradient.data % quad_bytes == 0,
         .already_unscaled = job->already_unscaled,
-        .has_narrow_tables = e->narrowest <= KILN_WIDEST_IN_REGISTERS,
-        .has_wide_tables = e->widest > KILN_WIDEST_IN_REGISTERS,
+        .has_narrow_tables = e->narrowest <= widest_narrow(&job->plan),
+        .has_wide_tables = e->widest > widest_narrow(&job->plan),
 
         .settings = e->settings,
         .faults = e->faults,
@@ -145,8 +153,8 @@ extern kiln_gpu_forward kiln_embedding_weights_gradient_f32_gpu, kiln_embedding_
     kiln_embedding_weights_gradient_bf16_gpu;
 
 static kiln_pooling_split split_pooling(const kiln_embedding *e, const kiln_lookups *lookups, bool in_quads) {
-    const bool is_plain = in_quads && e->all_in_vectors && e->narrowest == e->widest && !lookups->starts &&
-                          !lookups->weights && !lookups->slots;
+    const bool is_plain =
+        in_quads && e->all_in_vectors && e->narrowest == e->widest && !lookups->starts && !lookups->weights;
     const kiln_pooling_shape shape = {
         .ids = lookups->ids.count,
         .bags = lookups->bags,

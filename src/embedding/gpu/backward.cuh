@@ -26,7 +26,8 @@ kiln_status reduce(const kiln_device *device, kiln_gpu_backward_args a, kiln_str
 
 template <class Optimizer>
 struct ToOptimizer {
-    static constexpr int RESIDENT_BLOCKS = Optimizer::ARRAYS <= 2 ? 3 : 2; // More state needs more registers.
+    // Three is faster, but spills registers with more state or more sums.
+    static constexpr int RESIDENT_BLOCKS = Optimizer::SUMS <= 1 && Optimizer::ARRAYS <= 2 ? 3 : 2;
 
     // The row comes from memory while its gradients are summed, and takes no registers meanwhile.
     static KILN_DEVICE void expect(const kiln_gpu_backward_args &a, const Run &run) {

@@ -30,7 +30,7 @@ KILN_DEVICE void add_vector(Part<DTYPE == KILN_F32 ? 1 : 2> &sum, uint4 bits) {
 }
 
 // Returns false if the bag has padding, or something to report.
-template <kiln_dtype DTYPE, class Id, int STEP>
+template <kiln_dtype DTYPE, class Id, int STEP, bool CACHED>
 KILN_DEVICE bool pool_even_bag(const kiln_gpu_forward_args &a, uint32_t feature_index, uint32_t sample,
                                uint32_t lane) {
     constexpr int QUADS = DTYPE == KILN_F32 ? 1 : 2;
@@ -45,7 +45,7 @@ KILN_DEVICE bool pool_even_bag(const kiln_gpu_forward_args &a, uint32_t feature_
         const Id *from = static_cast<const Id *>(lookups.ids.data) + min(position, last_start);
 #pragma unroll
         for (int k = 0; k < STEP; k++)
-            ids[k] = __ldg(from + k);
+            ids[k] = CACHED ? kiln_integer_at(lookups.ids, min(position, last_start) + k) : __ldg(from + k);
     };
     read_ids(expected);
     const kiln_feature feature = lookups.map.features[feature_index];
@@ -71,6 +71,9 @@ KILN_DEVICE bool pool_even_bag(const kiln_gpu_forward_args &a, uint32_t feature_
         for (int k = 0; k < STEP; k++) {
             const bool is_row = (wanted >> k & 1) & ((uint64_t)(int64_t)ids[k] < feature.rows);
             const char *row = weights + (uint64_t)(uint32_t)ids[k] * row_bytes;
+            if (CACHED && is_row)
+                row = find_row(lookups, feature, min(position, last_start) + k, (uint32_t)ids[k], row_bytes) +
+                      lane * sizeof(uint4);
 #pragma unroll
             for (int w = 0; w < EVEN_VECTORS; w++)
                 loaded[k][w] =
@@ -128,24 +131,33 @@ static __device__ __attribute__((noinline)) void report_even_bags(const kiln_gpu
     });
 }
 
-template <kiln_dtype DTYPE, class Id, int STEP>
-KILN_KERNEL(EVEN_THREADS, STEP > 1            ? 6
-                          : DTYPE == KILN_F32 ? 12
-                                              : 10)
+// As many as fit without spilling.
+[[maybe_unused]] constexpr int even_blocks(kiln_dtype dtype, int step, bool is_cached) {
+    return is_cached ? 4 : step > 1 ? 6 : dtype == KILN_F32 ? 12 : 10;
+}
+
+template <kiln_dtype DTYPE, class Id, int STEP, bool CACHED>
+KILN_KERNEL(EVEN_THREADS, even_blocks(DTYPE, STEP, CACHED))
 pool_even(KILN_ARGUMENTS(kiln_gpu_forward_args) a) {
     take_turn();
     bool is_clean = true;
     each_share(a, [&](uint32_t feature, uint32_t sample, uint32_t lane) {
-        is_clean &= pool_even_bag<DTYPE, Id, STEP>(a, feature, sample, lane);
+        is_clean &= pool_even_bag<DTYPE, Id, STEP, CACHED>(a, feature, sample, lane);
     });
     if (!is_clean)
         report_even_bags(&a);
 }
 
-template <kiln_dtype DTYPE, class Id>
+// Cached tables have a kernel here too, for either type of id, so that placement never changes a sum's order.
+template <kiln_dtype DTYPE>
 kiln_status launch_even(const kiln_device *device, const kiln_gpu_forward_args &a, kiln_stream stream) {
-    return launch(device, a.split.bag_length == 1 ? pool_even<DTYPE, Id, 1> : pool_even<DTYPE, Id, 4>,
-                  early_grid(a.split.tiles, EVEN_THREADS), a, stream);
+    const bool is_one_hot = a.split.bag_length == 1;
+    auto kernel = pool_even<DTYPE, int64_t, 4, true>;
+    if (!a.lookups.slots && a.lookups.ids.dtype == KILN_I64)
+        kernel = is_one_hot ? pool_even<DTYPE, int64_t, 1, false> : pool_even<DTYPE, int64_t, 4, false>;
+    else if (!a.lookups.slots)
+        kernel = is_one_hot ? pool_even<DTYPE, int32_t, 1, false> : pool_even<DTYPE, int32_t, 4, false>;
+    return launch(device, kernel, early_grid(a.split.tiles, EVEN_THREADS), a, stream);
 }
 
 } // namespace kiln

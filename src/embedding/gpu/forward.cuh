@@ -12,8 +12,7 @@ kiln_status forward(const kiln_device *device, const kiln_gpu_forward_args &a, k
     if (a.lookups.pooling == KILN_UNPOOLED)
         return launch(device, gather<DTYPE>, grid_by_id(a), a, stream);
     if (a.split.bag_length > 0)
-        return a.lookups.ids.dtype == KILN_I64 ? launch_even<DTYPE, int64_t>(device, a, stream)
-                                               : launch_even<DTYPE, int32_t>(device, a, stream);
+        return launch_even<DTYPE>(device, a, stream);
     return launch(device, a.all_in_quads ? pool<DTYPE, true> : pool<DTYPE, false>, early_grid(a.split.tiles),
                   a, stream);
 }

@@ -19,7 +19,7 @@ typedef struct {
     int64_t ids, bags, slices;
     int widest;
     // The 16-byte vectors in a row. 0 unless all rows have as many and are aligned for them, and the batch
-    // has one size, no weights and no cache.
+    // has one size and no weights.
     int vectors;
 } kiln_pooling_shape;
 

@@ -150,7 +150,7 @@ reduce_narrow(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
     take_turn();
     kiln_tile found;
     for (uint32_t turn = blockIdx.x; find_tile(a.plan, turn, &found);) {
-        const bool is_narrow = found.dim <= KILN_WIDEST_IN_REGISTERS;
+        const bool is_narrow = found.dim <= a.plan.widest_narrow;
         if (threadIdx.x == 0)
             tile = found;
         stage(&now, a.plan.now);
@@ -183,7 +183,7 @@ KILN_DEVICE void sum_over_groups(Part<NARROW_QUADS> &part, const Groups &groups,
 
 // A block finishes one long run, or a short one with each of its teams.
 template <class Sink>
-KILN_KERNEL(BLOCK, 3)
+KILN_KERNEL(BLOCK, Sink::RESIDENT_BLOCKS)
 finish_narrow(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
     take_turn();
     const uint32_t long_tails = a.plan.header->long_tails, short_tails = a.plan.header->short_tails;
@@ -193,7 +193,7 @@ finish_narrow(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
         if (!is_long && nth_short >= short_tails)
             continue;
         const kiln_tile tile = a.plan.tails[is_long ? job : a.plan.most_tiles - 1 - nth_short];
-        if (tile.dim > KILN_WIDEST_IN_REGISTERS)
+        if (tile.dim > a.plan.widest_narrow)
             continue;
         const Groups groups(kiln_row_lanes(tile.dim, KILN_LANE_COLUMNS));
         const bool leads = (int)(is_long ? threadIdx.x : team_lane()) < groups.lanes;

@@ -60,7 +60,7 @@ KILN_DEVICE bool read_pairs(const kiln_gpu_plan_args &a, uint32_t rows, const Po
     bool any_bad = false;
     tile.each([&](int item, int i) {
         const uint64_t id = (int64_t)loaded[item];
-        any_bad |= id + 1 > rows;
+        any_bad |= id + 1 > rows; // Padding wraps to 0.
         tile.items[item].row = i >= tile.count ? SortTile::SPARE : id < rows ? (uint32_t)id : rows;
     });
     return any_bad;
@@ -109,9 +109,10 @@ KILN_DEVICE void count_digits(const SortTile &tile, uint32_t rows, kiln_sort_tot
             [&](int item, int) { atomicAdd(&counts[pass * RADIX + digit.of(tile.items[item].row)], 1u); });
     }
     __syncthreads();
-    for (int i = threadIdx.x; i < KILN_MAX_PASSES * RADIX; i += SORT_THREADS)
-        if (counts[i] > 0)
-            atomicAdd(&totals->digits[i / RADIX][i % RADIX], counts[i]);
+#pragma unroll 1
+    for (int pass = threadIdx.x / RADIX; pass < KILN_MAX_PASSES; pass += SORT_THREADS / RADIX)
+        if (const uint32_t count = counts[pass * RADIX + threadIdx.x % RADIX])
+            atomicAdd(&totals->digits[pass][threadIdx.x % RADIX], count);
 }
 
 KILN_KERNEL(SORT_THREADS, SORT_BLOCKS) make_pairs(KILN_ARGUMENTS(kiln_gpu_plan_args) a) {

@@ -15,7 +15,6 @@ enum {
     KILN_LEVEL_BITS = 4,
     KILN_MAX_SURVEYORS = 1024, // blocks
     KILN_MAX_SLABS = 8,
-    KILN_WIDEST_IN_REGISTERS = 1024,
     KILN_LARGEST_STAGED_TILE = 1024,
     KILN_SMALLEST_TAPERED_TILE = 128,
 };
@@ -75,6 +74,7 @@ typedef struct {
     kiln_pair *pairs;
     kiln_term *terms;              // by position; NULL unless the plan is scaled
     int tile_limit, tapered_tiles; // see kiln_update_tile
+    int widest_narrow;             // Wider rows go to wide.cuh.
     int64_t most_tiles;
     // A gradient too large for L2 is cut into slabs of samples. The tiles that read only one slab, which
     // are those of hot rows, are listed under it, so that they run together.
@@ -100,14 +100,14 @@ typedef struct {
 
 // The pairs that one block updates, in a table that has `pairs_left` from its start to the plan's end. Small
 // tiles spread a small batch over the device, and end a large one evenly. Large tiles repay their set-up, and
-// keep the partial sums of wide rows within 8 bytes an id.
+// keep the partial sums of wide rows within 8 or 16 bytes an id.
 KILN_INLINE int kiln_update_tile(const kiln_gpu_plan *plan, int dim, uint32_t pairs_left) {
-    if (dim > KILN_WIDEST_IN_REGISTERS)
+    if (dim > plan->widest_narrow)
         return (int)kiln_min(plan->tile_limit, dim);
     const int lanes = kiln_row_lanes(dim, KILN_LANE_COLUMNS), two_rounds = 2 * KILN_BLOCK / lanes;
     const int ideal = lanes <= 8 || lanes > 64 ? KILN_LARGEST_STAGED_TILE : 512;
-    const int64_t tapered =
-        kiln_max(pairs_left / plan->tapered_tiles, kiln_max(dim, KILN_SMALLEST_TAPERED_TILE));
+    const int64_t tapered = kiln_max(pairs_left / plan->tapered_tiles,
+                                     kiln_max(kiln_round_up(dim, 4), KILN_SMALLEST_TAPERED_TILE));
     return (int)kiln_min(ideal, kiln_max(kiln_min(plan->tile_limit, tapered), kiln_max(two_rounds, 8)));
 }
 

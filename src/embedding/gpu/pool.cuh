@@ -28,7 +28,7 @@ struct PoolTile {
     int64_t first_bag;
     int bags;
     char *output;
-    uint32_t output_stride; // in bytes
+    uint32_t output_stride; // in elements
 };
 
 template <kiln_dtype DTYPE, bool IN_QUADS>
@@ -214,7 +214,8 @@ private:
         if (lookups.pooling == KILN_MEAN)
             sum.scale(1 /
                       (float)max(memory.offsets[bag + 1] - memory.offsets[bag] - memory.padding[bag], 1u));
-        store_part(offset_by(tile.output, bag, tile.output_stride), a.output.dtype, columns, IN_QUADS, sum);
+        store_part(offset_by(tile.output, bag * size_of(a.output.dtype), tile.output_stride), a.output.dtype,
+                   columns, IN_QUADS, sum);
     }
 };
 
@@ -242,7 +243,7 @@ KILN_DEVICE void find_pool_tile(const kiln_gpu_forward_args &a, uint32_t turn, P
                  (int)min(bags - first_sample, per_tile),
                  static_cast<char *>(a.output.data) +
                      (slice.first_output + first_sample * slice.output_stride) * size,
-                 (uint32_t)slice.output_stride * size};
+                 (uint32_t)slice.output_stride};
 }
 
 template <kiln_dtype DTYPE, bool IN_QUADS>

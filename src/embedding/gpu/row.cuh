@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-// Rows up to 1024 wide stay in registers. Wider ones loop over local memory.
+// Rows up to 2048 wide can stay in registers. Wider ones loop over local memory.
 struct InRegisters {
     static constexpr int QUADS = 2, UNROLL = QUADS;
     static KILN_DEVICE int quads(Columns) {

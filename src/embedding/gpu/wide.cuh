@@ -22,7 +22,7 @@ reduce_wide(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
     for (uint32_t turn = blockIdx.x;
          a.finishing ? find_long_tail(a.plan, turn, &tile) : find_tile(a.plan, turn, &tile);
          turn += gridDim.x) {
-        if (tile.dim <= KILN_WIDEST_IN_REGISTERS)
+        if (tile.dim <= a.plan.widest_narrow)
             continue;
         const kiln_table_view *table = &a.tables[tile.table];
         const kiln_pair *pairs = a.plan.pairs + tile.first;
@@ -31,6 +31,7 @@ reduce_wide(KILN_ARGUMENTS(kiln_gpu_backward_args) a) {
              begin < tile.count && pairs[begin].row < table->rows; begin = end) {
             const Run run = {table, a.plan.now, block.columns(tile.dim), pairs[begin].row, tile.first + begin,
                              true};
+            Sink::expect(a, run);
             end = 1 + team_last_where(begin, tile.count, [&](int i) { return pairs[i].row == run.row; });
             float4 *partial = a.finishing ? nullptr : partial_for(a.plan, tile, begin, end);
             Part<InLocalMemory::QUADS> sum;

@@ -41,7 +41,7 @@ KILN_DEVICE T group_sum(T value, int width = TEAM) {
 report_fault(kiln_fault_log log, kiln_fault_kind kind, int64_t position, int64_t value) {
     if (!log.tallies)
         return;
-    kiln_fault_tally *tally = &log.tallies[kind];
+    kiln_fault_tally *tally = in_global(&log.tallies[kind]);
     // Only one report of a position can lower the record, so its pieces never mix two values.
     if (atomicMax(&tally->lowest, ~(unsigned long long)position) < ~(unsigned long long)position)
         for (int piece = 0; piece < KILN_FAULT_PIECES; piece++)

@@ -246,3 +246,23 @@ LARGE_TEST(cache_training_past_2_to_31_elements) {
               0,
           "the tables differ");
 }
+
+// Bags of one length have a kernel of their own, whose order of sums must not depend on the cache.
+TEST(cache_training_sums_even_bags_as_without_a_cache) {
+    for (int length = 1; length <= 7; length += 2) {
+        const model_spec spec = {TABLES({500, 32}, {40, 32}), .dtype = (kiln_dtype)(length % 3),
+                                 .optimizer = "sgd"};
+        const twins pair = twins_create(t, spec, (kiln_cache_config){64}, LAST_CACHED);
+        const batch_recipe recipe = {.samples = 90,
+                                     .shortest = length,
+                                     .longest = length,
+                                     .padding = 0.1,
+                                     .types.narrow_ids = length > 3};
+        test_batch *b = random_batch(pair.cached, &recipe);
+        for (int step = 0; step < 2; step++) {
+            expect_same_output(&pair, b);
+            update_both(&pair, b, FUSED);
+        }
+        expect_same_tables(&pair);
+    }
+}
