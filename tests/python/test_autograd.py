@@ -240,3 +240,18 @@ def test_cuda_graph_follows_new_ids_and_rates(cuda, lookups):
     graph.replay()
     with pytest.raises(kiln.BadDataError, match="id 1000"):
         module.check()
+
+
+def test_a_large_batch_is_planned_beside_forward(cuda, monkeypatch):
+    batch = draw_batch(0, cuda, samples=12_000)
+    early, late = adagrad(cuda), adagrad(cuda)
+    output = early(*batch)
+    assert output.grad_fn.plan is not None
+    gradient = torch.randn_like(output)
+    output.backward(gradient, retain_graph=True)
+    output.backward(gradient)  # The plan is gone, so this one makes its own.
+
+    monkeypatch.setattr("kiln.torch._engine.FEWEST_IDS_TO_PLAN_EARLY", 1 << 40)
+    for _ in range(2):
+        late(*batch).backward(gradient)
+    assert_same(early, late)

@@ -117,7 +117,7 @@ clean_spares_the_users_files() {
 report_fails_on_a_spill_or_a_slow_file() {
     toy_make build-report
     echo '    8 bytes stack frame, 8 bytes spill stores, 8 bytes spill loads' >>build/obj/gen/one.c.o.log
-    echo 'cpu seconds: 3.0 0.5' >build/obj/gen/two.c.o.log
+    echo 'cpu seconds: 5.0 0.5' >build/obj/gen/two.c.o.log
     if toy_make build-report >report; then fail "the report passed"; fi
     grep 'one.c.*SPILLS 8' report
     grep 'two.c.*OVER' report

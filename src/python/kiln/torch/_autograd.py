@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from kiln.arrays.torch import current_stream
-from kiln.torch._engine import Batch, Engine
+from kiln.torch._engine import Batch, Engine, Plan
 
 _current_backward = torch._C._current_graph_task_id
 _at_end_of_backward = torch.autograd.Variable._execution_engine.queue_callback
@@ -27,23 +27,27 @@ class _Pending:
         self.engine, self.forget = engine, forget
         self.gradients: list[tuple[Batch, Tensor]] = []
         self.streams: set[int] = set()  # on which they are ready
+        self.plan: Plan | None = None
         self.updated = False
         self.until_end = False  # Backwards nested in it take part, and the anchor does not wait for those.
 
-    def add(self, batch: Batch, gradient: Tensor) -> None:
+    def add(self, batch: Batch, gradient: Tensor, plan: Plan | None = None) -> None:
         if self.updated:
             raise RuntimeError(
                 "this backward() has already updated the tables, and now reaches a lookup in a "
                 "reentrant checkpoint; pass use_reentrant=False"
             )
         self.gradients.append((batch, gradient))
+        self.plan = plan
         self.streams.add(_stream_of(gradient))
 
     def update(self) -> None:
         gradients, self.gradients, self.updated = self.gradients, [], True
+        plan, self.plan = self.plan, None
         if len(self.streams) > 1 or _stream_of(gradients[0][1]) not in self.streams:
             _join_streams(self.streams, gradients)
-        self.engine.train(gradients)
+            plan = None  # Its memory belongs to another stream.
+        self.engine.train(gradients, plan)
 
     def end(self) -> None:
         self.forget()
@@ -122,7 +126,10 @@ class Lookup(torch.autograd.Function):
         ctx.trainer = trainer
         # A reentrant checkpoint runs forward inside a backward, and then a backward of its own.
         ctx.outer = None if _current_backward() == _OUTSIDE_BACKWARD else weakref.ref(trainer.pending())
-        return trainer.engine.forward(batch)
+        if not ctx.needs_input_grad[0]:
+            return trainer.engine.forward(batch)
+        output, ctx.plan = trainer.engine.forward_to_train(batch)
+        return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, None, None]:
@@ -136,5 +143,6 @@ class Lookup(torch.autograd.Function):
             pending = ctx.outer and ctx.outer()
             if pending:
                 pending.until_end = True
-            (pending or trainer.pending()).add(batch, gradient)
+            plan, ctx.plan = ctx.plan, None
+            (pending or trainer.pending()).add(batch, gradient, plan)
         return None, by_weights, None, None

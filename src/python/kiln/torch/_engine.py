@@ -23,6 +23,16 @@ TABLE_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # indices, offsets, per_sample_weights, and the flat batch sizes on the CPU
 Batch: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor | None]
 
+# From this many ids, a GPU plans beside forward, which repays holding the plan until backward.
+FEWEST_IDS_TO_PLAN_EARLY = 1 << 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    handle: object
+    packed: bytes
+    workspace: Tensor
+
 
 @dataclass(frozen=True)
 class Config:
@@ -197,13 +207,24 @@ class Engine:
 
     # ---- A step
 
-    def forward(self, batch: Batch) -> Tensor:
+    def _output_form(self, batch: Batch) -> tuple[int, int]:
         flat = batch[3] is not None and self.config.pooling != "none"
-        dtype = CODES[self.config.output_dtype]
+        return 0 if flat else self.width, CODES[self.config.output_dtype]
+
+    def forward(self, batch: Batch) -> Tensor:
         output: Tensor = self._result(
-            _native.embedding_forward(self._bound_handle(), batch, 0 if flat else self.width, dtype)
+            _native.embedding_forward(self._bound_handle(), batch, *self._output_form(batch))
         )
         return output
+
+    def forward_to_train(self, batch: Batch) -> tuple[Tensor, Plan | None]:
+        if self.device_type != "cuda" or self.accumulate or batch[0].numel() < FEWEST_IDS_TO_PLAN_EARLY:
+            return self.forward(batch), None
+        handle = self._bound_handle()
+        output, packed, workspace = self._result(
+            _native.embedding_forward_and_plan(handle, batch, *self._output_form(batch))
+        )
+        return output, Plan(handle, packed, workspace)
 
     def prefetch(self, batch: Batch) -> None:
         self._result(_native.embedding_prefetch(self._bound_handle(), batch))
@@ -214,12 +235,15 @@ class Engine:
         )
         return result
 
-    def train(self, gradients: Sequence[tuple[Batch, Tensor]]) -> None:
-        """Makes one update of the sum, or adds it to what `step` will apply."""
+    def train(self, gradients: Sequence[tuple[Batch, Tensor]], plan: Plan | None) -> None:
+        """Makes one update of the sum, or adds it to what `step` will apply. `plan` is the last batch's."""
         handle = self._bound_handle()
         self._follow_scaler()
         if len(gradients) == 1 and not self.accumulate and self.accumulated is None:
-            self._result(_native.embedding_backward(handle, *gradients[0]))
+            if plan and plan.handle is handle:
+                self._result(_native.embedding_backward_planned(handle, plan.packed, gradients[0][1]))
+            else:
+                self._result(_native.embedding_backward(handle, *gradients[0]))
             return
         rows = self.accumulated = self.accumulated or RowGradients(self.storage)
         alarm = False
