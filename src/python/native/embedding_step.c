@@ -28,12 +28,9 @@ static PyObject *finish_step(call *c, PyObject *result) {
     return finish(c, c->failed || !result ? NULL : keep(c, PyTuple_Pack(2, result, alarm)));
 }
 
-// It has `width` columns, or one dimension if that is 0.
-static PyObject *new_output(call *c, int64_t count, int64_t width, kiln_dtype dtype) {
-    return new_array(c, width ? (kiln_shape){2, {count / width, width}} : (kiln_shape){1, {count}}, dtype);
-}
-
-static PyObject *forward(PyObject *self, PyObject *args) {
+// The output has `width` columns, or one dimension if that is 0. With `plans`, the result is the output, the
+// plan as bytes, and the array that must live as long as the plan.
+static PyObject *look_up(PyObject *args, bool plans) {
     handle_call h;
     call *c = &h.call;
     PyObject *parts;
@@ -42,33 +39,31 @@ static PyObject *forward(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&O!Li", start_handle_call, &h, &PyTuple_Type, &parts, &width, &dtype))
         return NULL;
     const measured_batch m = batch_of(&h, parts);
-    PyObject *result = new_output(c, m.needs.output_count, width, dtype);
+    const int64_t count = m.needs.output_count;
+    PyObject *result =
+        new_array(c, width ? (kiln_shape){2, {count / width, width}} : (kiln_shape){1, {count}}, dtype);
     const kiln_array output = array_of(c, "the output", result);
-    const kiln_workspace workspace = new_workspace(c, m.needs.forward_bytes);
-    RUN(c, kiln_embedding_forward(h.embedding, &m.batch, output, workspace, c->stream));
-    return finish_step(c, result);
-}
-
-// Gives the output, the plan as bytes, and the array that must live as long as the plan.
-static PyObject *forward_and_plan(PyObject *self, PyObject *args) {
-    handle_call h;
-    call *c = &h.call;
-    PyObject *parts;
-    long long width;
-    int dtype;
-    if (!PyArg_ParseTuple(args, "O&O!Li", start_handle_call, &h, &PyTuple_Type, &parts, &width, &dtype))
-        return NULL;
-    const measured_batch m = batch_of(&h, parts);
+    if (!plans) {
+        const kiln_workspace workspace = new_workspace(c, m.needs.forward_bytes);
+        RUN(c, kiln_embedding_forward(h.embedding, &m.batch, output, workspace, c->stream));
+        return finish_step(c, result);
+    }
     const size_t bytes = m.needs.forward_bytes + m.needs.backward_bytes;
-    PyObject *result = new_output(c, m.needs.output_count, width, dtype);
     PyObject *memory = new_array(c, (kiln_shape){1, {(int64_t)bytes}}, KILN_U8);
-    const kiln_array output = array_of(c, "the output", result);
     const kiln_workspace workspace = {array_of(c, "workspace", memory).data, bytes};
     kiln_plan plan = {0};
     RUN(c, kiln_embedding_forward_and_plan(h.embedding, &m.batch, output, workspace, &plan, c->stream));
     PyObject *packed =
         c->failed ? NULL : keep(c, PyBytes_FromStringAndSize((const char *)&plan, sizeof plan));
     return finish_step(c, packed ? keep(c, PyTuple_Pack(3, result, packed, memory)) : NULL);
+}
+
+static PyObject *forward(PyObject *self, PyObject *args) {
+    return look_up(args, false);
+}
+
+static PyObject *forward_and_plan(PyObject *self, PyObject *args) {
+    return look_up(args, true);
 }
 
 static PyObject *backward_planned(PyObject *self, PyObject *args) {

@@ -83,7 +83,28 @@ KILN_DEVICE void sync_team() {
 }
 #endif
 
-// ---- 16-bit floats, without the vendors' headers, which add a third to a small file's compile time.
+// The lanes of the team whose `byte` equals this lane's.
+KILN_DEVICE uint32_t lanes_with_same_byte(uint32_t byte) {
+    uint32_t peers = ~0u;
+#pragma unroll
+    for (uint32_t bit = 1; bit < 256; bit *= 2) {
+#if KILN_PTX // The compiler's own version takes twice the instructions.
+        uint32_t agreeing;
+        asm volatile("{ .reg .pred set; .reg .b32 masked; and.b32 masked, %1, %2; setp.ne.u32 set, masked, 0;"
+                     "vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }"
+                     : "=r"(agreeing)
+                     : "r"(byte), "r"(bit));
+        peers &= agreeing;
+#else
+        const uint32_t votes = ballot(byte & bit);
+        peers &= byte & bit ? votes : ~votes;
+#endif
+    }
+    return peers;
+}
+
+// ---- Floats. The narrow ones do without the vendors' headers, which add a third to a small file's compile
+// time.
 
 KILN_DEVICE float f16_to_float(uint16_t bits) {
 #if KILN_PTX
@@ -135,33 +156,6 @@ KILN_DEVICE uint16_t pack_fp8(float low, float high, kiln_dtype dtype) {
 #endif
 }
 
-// Keeps the compiler from moving the use of a loaded word up to its load, where it would hold up later loads.
-KILN_DEVICE void first_use_here(uint32_t &word) {
-#if KILN_PTX
-    asm volatile("" : "+r"(word));
-#endif
-}
-
-// The lanes of the team whose `byte` equals this lane's.
-KILN_DEVICE uint32_t lanes_with_same_byte(uint32_t byte) {
-    uint32_t peers = ~0u;
-#pragma unroll
-    for (uint32_t bit = 1; bit < 256; bit *= 2) {
-#if KILN_PTX // The compiler's own version takes twice the instructions.
-        uint32_t agreeing;
-        asm volatile("{ .reg .pred set; .reg .b32 masked; and.b32 masked, %1, %2; setp.ne.u32 set, masked, 0;"
-                     "vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }"
-                     : "=r"(agreeing)
-                     : "r"(byte), "r"(bit));
-        peers &= agreeing;
-#else
-        const uint32_t votes = ballot(byte & bit);
-        peers &= byte & bit ? votes : ~votes;
-#endif
-    }
-    return peers;
-}
-
 // Limits the magnitude to `limit`, which is positive. NaN stays NaN.
 KILN_DEVICE float clamp_magnitude(float value, float limit) {
 #if __CUDA_ARCH__ >= 860
@@ -172,7 +166,14 @@ KILN_DEVICE float clamp_magnitude(float value, float limit) {
 #endif
 }
 
-// ---- Memory
+// ---- Hints about memory, which change no result
+
+// Keeps the compiler from moving the use of a loaded word up to its load, where it would hold up later loads.
+KILN_DEVICE void first_use_here(uint32_t &word) {
+#if KILN_PTX
+    asm volatile("" : "+r"(word));
+#endif
+}
 
 // Says that a pointer which was read from memory is to global memory, which has cheaper instructions.
 template <class T>
@@ -191,6 +192,25 @@ KILN_DEVICE T *held(T *address) {
 #endif
     return address;
 }
+
+// For data that is not needed again soon, so that it leaves the caches first.
+template <class T>
+KILN_DEVICE void store_last(T *address, T value) {
+#if KILN_PTX
+    __stcs(address, value);
+#else
+    *address = value;
+#endif
+}
+
+// Starts to bring the address into L2.
+KILN_DEVICE void prefetch(const void *address) {
+#if KILN_PTX
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// ---- Handing data from block to block
 
 // A counter by which blocks hand each other data: what was written before the increment is visible after
 // a read that sees it.
@@ -218,23 +238,6 @@ KILN_DEVICE uint32_t read_acquiring(const uint32_t *counter) {
 KILN_DEVICE void pause_briefly() {
 #if KILN_PTX
     __nanosleep(64);
-#endif
-}
-
-// For data that is not needed again soon, so that it leaves the caches first.
-template <class T>
-KILN_DEVICE void store_last(T *address, T value) {
-#if KILN_PTX
-    __stcs(address, value);
-#else
-    *address = value;
-#endif
-}
-
-// Starts to bring the address into L2.
-KILN_DEVICE void prefetch(const void *address) {
-#if KILN_PTX
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
 
