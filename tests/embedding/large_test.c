@@ -156,6 +156,7 @@ LARGE_TEST(embedding_the_most_ids) {
     int32_t *offsets = test_memory(t, BAGS + 1, sizeof *offsets);
     for (int64_t bag = 0; bag <= BAGS; bag++)
         offsets[bag] = (int32_t)(bag * KILN_MAX_IDS / BAGS);
+    offsets[BAGS - 1] = KILN_MAX_IDS - 1; // Only the last id gets a gradient.
     const kiln_batch batch = {huge_array(t, KILN_I32, KILN_MAX_IDS, 0),
                               test_array(t, KILN_I32, BAGS + 1, offsets)};
     train_last_id(huge_model(t, 1, 2, 1, KILN_SUM), batch, 0);
