@@ -18,108 +18,153 @@ KILN_DEVICE uint32_t quotient(uint32_t dividend, kiln_divisor divisor) {
     return (uint32_t)__umul64hi(dividend + 1ull, divisor.reciprocal);
 }
 
-template <kiln_dtype DTYPE>
-KILN_DEVICE void add_vector(Part<DTYPE == KILN_F32 ? 1 : 2> &sum, uint4 bits) {
-    if constexpr (DTYPE == KILN_F32) {
-        sum.add(0, make_float4(kiln_float_of(bits.x), kiln_float_of(bits.y), kiln_float_of(bits.z),
-                               kiln_float_of(bits.w)));
-    } else {
-        sum.add(0, widen(make_uint2(bits.x, bits.y), DTYPE));
-        sum.add(1, widen(make_uint2(bits.z, bits.w), DTYPE));
-    }
-}
-
-// Returns false if the bag has padding, or something to report.
+// One thread's columns of one bag.
 template <kiln_dtype DTYPE, class Id, int STEP, bool CACHED>
-KILN_DEVICE bool pool_even_bag(const kiln_gpu_forward_args &a, uint32_t feature_index, uint32_t sample,
-                               uint32_t lane) {
-    constexpr int QUADS = DTYPE == KILN_F32 ? 1 : 2;
-    const kiln_lookups &lookups = a.lookups;
-    const uint32_t bag = feature_index * (uint32_t)lookups.samples + sample,
-                   expected = bag * a.split.bag_length;
+class EvenBag {
+public:
+    KILN_DEVICE EvenBag(const kiln_gpu_forward_args &a, uint32_t feature_index, uint32_t sample,
+                        uint32_t lane)
+        : a(a), lookups(a.lookups), sample(sample), lane(lane) {
+        const uint32_t bag = feature_index * (uint32_t)lookups.samples + sample;
+        length = a.split.bag_length;
+        begin = bag * length;
+        read_ids(begin);
+        feature = lookups.map.features[feature_index];
+        const int64_t first = offset_at(lookups, bag), end = offset_at(lookups, bag + 1);
+        if (first != begin || end != begin + length) {
+            begin = (uint32_t)first;
+            length = first < 0 || kiln_offset_is_bad(end, first, lookups.ids.count) ? -1 : (int)(end - first);
+            read_ids(begin);
+        }
+    }
+
+    // Returns false if the bag has padding, or something to report.
+    KILN_DEVICE bool pool(bool is_team_whole) {
+        sum();
+        store(is_team_whole);
+        return found == length;
+    }
+
+private:
+    static constexpr int QUADS = DTYPE == KILN_F32 ? 1 : 2;
+    const kiln_gpu_forward_args &a;
+    const kiln_lookups &lookups;
+    const uint32_t sample, lane;
+    kiln_feature feature;
+    uint32_t begin;
+    int length, found;
+    Id ids[STEP];
+    Part<QUADS> sums[EVEN_VECTORS];
+
     // No load has a condition, which would double its cost. The last ids are read from a little earlier, and
     // what is not wanted or not a row stands for a row of zeros.
-    const uint32_t last_start = (uint32_t)lookups.ids.count - STEP;
-    Id ids[STEP];
-    const auto read_ids = [&](uint32_t position) {
-        const Id *from = static_cast<const Id *>(lookups.ids.data) + min(position, last_start);
-#pragma unroll
-        for (int k = 0; k < STEP; k++)
-            ids[k] = CACHED ? kiln_integer_at(lookups.ids, min(position, last_start) + k) : __ldg(from + k);
-    };
-    read_ids(expected);
-    const kiln_feature feature = lookups.map.features[feature_index];
-    const int64_t begin = offset_at(lookups, bag), end = offset_at(lookups, bag + 1);
-    uint32_t position = expected;
-    int length = a.split.bag_length;
-    if (begin != expected || end != expected + length) {
-        position = (uint32_t)begin;
-        length = begin < 0 || kiln_offset_is_bad(end, begin, lookups.ids.count) ? -1 : (int)(end - begin);
-        read_ids(position);
+    KILN_DEVICE uint32_t start_for(uint32_t position) const {
+        return min(position, (uint32_t)lookups.ids.count - STEP);
     }
 
-    const char *weights = held(feature.weights + lane * sizeof(uint4));
-    const uint32_t row_bytes = feature.dim * size_of(DTYPE);
-    const uint32_t stride = a.split.lanes.value;
-    Part<QUADS> sums[EVEN_VECTORS] = {};
-    int found = 0;
+    KILN_DEVICE void read_ids(uint32_t position) {
+        const Id *from = static_cast<const Id *>(lookups.ids.data) + start_for(position);
+#pragma unroll
+        for (int k = 0; k < STEP; k++)
+            ids[k] = CACHED ? kiln_integer_at(lookups.ids, start_for(position) + k) : __ldg(from + k);
+    }
+
+    static KILN_DEVICE void add(Part<QUADS> &sum, uint4 bits) {
+        const uint2 halves[] = {make_uint2(bits.x, bits.y), make_uint2(bits.z, bits.w)};
+#pragma unroll
+        for (int q = 0; q < QUADS; q++)
+            if (DTYPE == KILN_F32)
+                sum.add(q, make_float4(kiln_float_of(bits.x), kiln_float_of(bits.y), kiln_float_of(bits.z),
+                                       kiln_float_of(bits.w)));
+            else
+                sum.add(q, widen(halves[q], DTYPE));
+    }
+
+    KILN_DEVICE void sum() {
+        const char *weights = held(feature.weights + lane * sizeof(uint4));
+        const uint32_t row_bytes = feature.dim * size_of(DTYPE);
+#pragma unroll
+        for (Part<QUADS> &part : sums)
+            part = {};
+        found = 0;
+        uint32_t position = begin;
 #pragma unroll 1
-    for (int left = length; left > 0; left -= STEP) {
-        const uint32_t wanted = ((1u << min(left, STEP)) - 1) << (position - min(position, last_start));
-        uint4 loaded[STEP][EVEN_VECTORS];
+        for (int left = length; left > 0; left -= STEP) {
+            const uint32_t wanted = ((1u << min(left, STEP)) - 1) << (position - start_for(position));
+            uint4 loaded[STEP][EVEN_VECTORS];
 #pragma unroll
-        for (int k = 0; k < STEP; k++) {
-            const bool is_row = (wanted >> k & 1) & ((uint64_t)(int64_t)ids[k] < feature.rows);
-            const char *row = weights + (uint64_t)(uint32_t)ids[k] * row_bytes;
-            if (CACHED && is_row)
-                row = find_row(lookups, feature, min(position, last_start) + k, (uint32_t)ids[k], row_bytes) +
-                      lane * sizeof(uint4);
+            for (int k = 0; k < STEP; k++) {
+                const bool is_row = (wanted >> k & 1) & ((uint64_t)(int64_t)ids[k] < feature.rows);
+                const char *row = weights + (uint64_t)(uint32_t)ids[k] * row_bytes;
+                if (CACHED && is_row)
+                    row = find_row(lookups, feature, start_for(position) + k, (uint32_t)ids[k], row_bytes) +
+                          lane * sizeof(uint4);
 #pragma unroll
-            for (int w = 0; w < EVEN_VECTORS; w++)
-                loaded[k][w] =
-                    __ldg(reinterpret_cast<const uint4 *>(is_row ? row : lookups.zeros) + w * stride);
-            found += is_row;
+                for (int v = 0; v < EVEN_VECTORS; v++)
+                    loaded[k][v] = __ldg(reinterpret_cast<const uint4 *>(is_row ? row : lookups.zeros) +
+                                         v * a.split.lanes.value);
+                found += is_row;
+            }
+            position += STEP;
+            if (left > STEP)
+                read_ids(position);
+#pragma unroll
+            for (int k = 0; k < STEP; k++)
+#pragma unroll
+                for (int v = 0; v < EVEN_VECTORS; v++)
+                    add(sums[v], loaded[k][v]);
         }
-        position += STEP;
-        if (left > STEP)
-            read_ids(position);
-#pragma unroll
-        for (int k = 0; k < STEP; k++)
-#pragma unroll
-            for (int w = 0; w < EVEN_VECTORS; w++)
-                add_vector<DTYPE>(sums[w], loaded[k][w]);
     }
 
-    const float share = lookups.pooling == KILN_MEAN ? 1 / (float)max(found, 1) : 1;
-    const int64_t first = (int64_t)sample * lookups.total_dim + (feature.column + lane * 4 * QUADS);
-    char *output = static_cast<char *>(a.output.data) + first * size_of(a.output.dtype);
+    // A vector of halves makes two quads, so each store would fill only half of its 32-byte sectors. Two
+    // lanes swap a quad, and then write adjacent ones.
+    KILN_DEVICE void swap_with_neighbour(Part<QUADS> &part) const {
+        const bool is_odd = lane % 2;
 #pragma unroll
-    for (int w = 0; w < EVEN_VECTORS; w++) {
-        sums[w].scale(share);
-        store_part(output, a.output.dtype, Columns{INT32_MAX, 1, (int)(w * stride * 4 * QUADS)}, true,
-                   sums[w]);
+        for (int i = 0; i < 4; i++) {
+            float &first = part[i], &last = part[4 * (QUADS - 1) + i];
+            const float received = shuffle_xor(is_odd ? first : last, 1);
+            first = is_odd ? received : first;
+            last = is_odd ? last : received;
+        }
     }
-    return found == length;
-}
 
-// Calls visit(feature, sample, lane) for each of this thread's shares.
+    KILN_DEVICE void store(bool is_team_whole) {
+        const float share = lookups.pooling == KILN_MEAN ? 1 / (float)max(found, 1) : 1;
+        const int64_t first = (int64_t)sample * lookups.total_dim + (feature.column + lane * 4 * QUADS);
+        char *output = static_cast<char *>(a.output.data) + first * size_of(a.output.dtype);
+        const bool swaps = QUADS == 2 && is_team_whole && a.split.lanes.value % 2 == 0;
+#pragma unroll
+        for (int v = 0; v < EVEN_VECTORS; v++) {
+            const int column = (int)(v * a.split.lanes.value * 4 * QUADS);
+            sums[v].scale(share);
+            if (swaps)
+                swap_with_neighbour(sums[v]);
+            const Columns columns = {INT32_MAX, swaps ? 2 : 1, swaps ? column - 4 * (int)(lane % 2) : column};
+            store_part(output, a.output.dtype, columns, true, sums[v]);
+        }
+    }
+};
+
+// Calls visit(feature, sample, lane, whether the whole team has a share) for each of this thread's shares.
 template <class Visit>
 KILN_DEVICE void each_share(const kiln_gpu_forward_args &a, Visit visit) {
+    const uint32_t lanes = a.split.lanes.value, threads = (uint32_t)a.lookups.samples * lanes;
 #pragma unroll 1
     for (uint32_t turn = blockIdx.x; turn < (uint32_t)a.split.tiles; turn += gridDim.x) {
         const uint32_t feature = quotient(turn, a.split.tiles_per_feature);
         const uint32_t thread =
             (turn - feature * a.split.tiles_per_feature.value) * EVEN_THREADS + threadIdx.x;
         const uint32_t sample = quotient(thread, a.split.lanes);
-        if (sample < (uint32_t)a.lookups.samples)
-            visit(feature, sample, thread - sample * a.split.lanes.value);
+        if (thread < threads)
+            visit(feature, sample, thread - sample * lanes, (thread | (TEAM - 1)) < threads);
     }
 }
 
 // A bag's threads share the search for its faults. Out of line, so that it takes none of their registers.
 static __device__ __attribute__((noinline)) void report_even_bags(const kiln_gpu_forward_args *a) {
     const kiln_lookups &lookups = a->lookups;
-    each_share(*a, [&](uint32_t feature, uint32_t sample, uint32_t lane) {
+    each_share(*a, [&](uint32_t feature, uint32_t sample, uint32_t lane, bool) {
         const uint32_t bag = feature * (uint32_t)lookups.samples + sample;
 #pragma unroll 1
         for (uint32_t i = bag + (bag > 0); lane == 0 && i <= bag + 1; i++)
@@ -141,8 +186,8 @@ KILN_KERNEL(EVEN_THREADS, even_blocks(DTYPE, STEP, CACHED))
 pool_even(KILN_ARGUMENTS(kiln_gpu_forward_args) a) {
     take_turn();
     bool is_clean = true;
-    each_share(a, [&](uint32_t feature, uint32_t sample, uint32_t lane) {
-        is_clean &= pool_even_bag<DTYPE, Id, STEP, CACHED>(a, feature, sample, lane);
+    each_share(a, [&](uint32_t feature, uint32_t sample, uint32_t lane, bool is_team_whole) {
+        is_clean &= EvenBag<DTYPE, Id, STEP, CACHED>(a, feature, sample, lane).pool(is_team_whole);
     });
     if (!is_clean)
         report_even_bags(&a);
