@@ -205,3 +205,25 @@ def test_gradients_of_logarithms_agree_with_pytorch(device, name):
     upstream = torch.arange(9.0, device=device).view(3, 3)
     expected = torch.autograd.grad(PYTORCH[name][0](a, b), (a, b), upstream)
     torch.testing.assert_close(torch.autograd.grad(getattr(kiln.ops, name)(a, b), (a, b), upstream), expected)
+
+
+def test_quotients_of_every_width_are_exact(device):
+    random, count = np.random.default_rng(2), 100000
+    a, b = random.integers(-(2**63), 2**63, (2, count)) >> random.integers(0, 64, (2, count))
+    b[(b == 0) | (b == -1)] = 1
+    multiples = a - np.fmod(a, b)
+    for dividends in (a, multiples, multiples - np.sign(a)):
+        assert_same_bits(run("div_floor", dividends, b, device), dividends // b)
+        assert_same_bits(run("fmod", dividends, b, device), np.fmod(dividends, b))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_layouts_of_many_tiles_agree_with_pytorch(device, dtype):
+    random = torch.Generator().manual_seed(3)
+    a, b = (100 * torch.rand(2, 2001, 2001, generator=random)).to(device, dtype)
+    pairs = [(a, b), (a, b[:1]), (a[:, :131], b[:, :1]), (a[:, 1:], b[:, :-1]), (a, b.T)]
+    for x, y in [*pairs, (a[:, :1001], b[:, ::2])]:
+        expected = x * y
+        assert torch.equal(kiln.ops.mul(x, y), expected)
+        in_place = x.clone()
+        assert torch.equal(kiln.ops.mul(in_place, y, out=in_place), expected)

@@ -5,7 +5,7 @@
 #include "runtime/vector.h"
 
 // A Xeon's own prefetching keeps too few lines in flight: this halves its time for 2^22 doubles on 8 threads.
-// An EPYC is unaffected. Past the end of a tensor a prefetch does no harm.
+// On an EPYC it halves that of nextafter. Past the end of a tensor a prefetch does no harm.
 KILN_INLINE void kiln_prefetch_chunk(const void *chunk, int element_bytes) {
     enum { BYTES_AHEAD = 2048 };
 #pragma GCC unroll 8
@@ -56,4 +56,25 @@ KILN_INLINE void kiln_write_chunk_f64(const kiln_strip *strip, int first, const 
 #pragma omp simd
     for (int i = 0; i < KILN_BINARY_CHUNK; i++)
         out[i] = results[i];
+}
+
+// Two neighbouring bf16 numbers.
+typedef uint32_t kiln_bf16_pair __attribute__((aligned(2), may_alias));
+
+KILN_INLINE float kiln_first_of(uint32_t pair) {
+    return kiln_float_of(pair << 16);
+}
+
+KILN_INLINE float kiln_second_of(uint32_t pair) {
+    return kiln_float_of(pair & 0xffff0000);
+}
+
+// The upper half is kiln_float_to_bf16, whose 16-bit result would make the compiler repack the vectors.
+KILN_INLINE uint32_t kiln_round_upper_half(float value) {
+    const uint32_t bits = kiln_bits_of(value);
+    return __builtin_isnan(value) ? 0x7fff0000 : bits + 0x7fff + (bits >> 16 & 1);
+}
+
+KILN_INLINE uint32_t kiln_pair_of(float first, float second) {
+    return kiln_round_upper_half(first) >> 16 | (kiln_round_upper_half(second) & 0xffff0000);
 }

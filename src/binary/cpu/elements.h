@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/constants.h"
+#include "runtime/lanes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,12 @@ KILN_INLINE void copy_rows(matrix to, matrix from, int rows, int columns, int si
             memcpy(target, source, (size_t)columns * size);
             continue;
         }
+        if (to.column_stride == 1 && from.column_stride == 2) { // A constant stride is vectorised.
+#pragma omp simd
+            for (int64_t i = 0; i < columns; i++)
+                memcpy(target + i * size, source + 2 * i * size, size);
+            continue;
+        }
 #pragma GCC unroll 4
         for (int64_t i = 0; i < columns; i++)
             memcpy(target + i * to.column_stride * size, source + i * from.column_stride * size, size);
@@ -36,7 +43,7 @@ static matrix transposed(matrix m) {
     return (matrix){m.data, m.row_stride, m.column_stride};
 }
 
-static void copy_matrix(matrix to, matrix from, int rows, int columns, int size) {
+static void copy_elements(matrix to, matrix from, int rows, int columns, int size) {
     enum { SHORT_ROW = 8 };
     // Rows should be long, and follow the source, whose lines may all share a few sets of the cache.
     const bool lies_down_columns = from.row_stride && llabs(from.row_stride) < llabs(from.column_stride);
@@ -50,6 +57,59 @@ static void copy_matrix(matrix to, matrix from, int rows, int columns, int size)
     case 4: copy_rows(to, from, rows, columns, 4); break;
     default: copy_rows(to, from, rows, columns, 8);
     }
+}
+
+enum { BLOCK = 8 };
+
+#define UNROLLED_FOR(i, count) _Pragma("GCC unroll 8") for (int i = 0; (i) < (count); (i)++)
+
+// Three rounds of interleaving turn a block round in registers. The rows of `from` and `to` are contiguous.
+#define DEFINE_TURN_BLOCK(type)                                                                              \
+    KILN_INLINE void turn_block_##type(matrix to, matrix from) {                                             \
+        typedef type row __attribute__((vector_size(BLOCK * sizeof(type)), aligned(1), may_alias));          \
+        row rows[4][BLOCK];                                                                                  \
+        UNROLLED_FOR(i, BLOCK) {                                                                             \
+            rows[0][i] = *(const row *)(from.data + i * from.row_stride * (int)sizeof(type));                \
+        }                                                                                                    \
+        UNROLLED_FOR(round, 3) {                                                                             \
+            UNROLLED_FOR(i, BLOCK / 2) {                                                                     \
+                const row x = rows[round][i], y = rows[round][i + BLOCK / 2];                                \
+                rows[round + 1][2 * i] = (row){x[0], y[0], x[1], y[1], x[2], y[2], x[3], y[3]};              \
+                rows[round + 1][2 * i + 1] = (row){x[4], y[4], x[5], y[5], x[6], y[6], x[7], y[7]};          \
+            }                                                                                                \
+        }                                                                                                    \
+        UNROLLED_FOR(i, BLOCK) {                                                                             \
+            *(row *)(to.data + i * to.row_stride * (int)sizeof(type)) = rows[3][i];                          \
+        }                                                                                                    \
+    }
+DEFINE_TURN_BLOCK(uint32_t)
+DEFINE_TURN_BLOCK(uint64_t)
+
+static matrix starting_at(matrix m, int64_t row, int64_t column, int size) {
+    m.data += (row * m.row_stride + column * m.column_stride) * size;
+    return m;
+}
+
+// `from` lies down its columns. At the edges the last block overlaps the one before.
+static void copy_blocks(matrix to, matrix from, int rows, int columns, int size) {
+    for (int column = 0; column < columns; column += BLOCK)
+        for (int row = 0; row < rows; row += BLOCK) {
+            const int64_t top = kiln_min(row, rows - BLOCK), left = kiln_min(column, columns - BLOCK);
+            const matrix target = starting_at(to, top, left, size),
+                         source = transposed(starting_at(from, top, left, size));
+            if (size == 4)
+                turn_block_uint32_t(target, source);
+            else if (KILN_LANES == 16)
+                turn_block_uint64_t(target, source);
+        }
+}
+
+static void copy_matrix(matrix to, matrix from, int rows, int columns, int size) {
+    const bool has_blocks = size >= 4 && BLOCK * size <= 4 * KILN_LANES && rows >= BLOCK && columns >= BLOCK;
+    if (has_blocks && to.column_stride == 1 && from.row_stride == 1)
+        copy_blocks(to, from, rows, columns, size);
+    else
+        copy_elements(to, from, rows, columns, size);
 }
 
 KILN_INLINE void fill_rows(char *to, matrix from, int rows, int columns, int size) {

@@ -2,6 +2,7 @@
 #define KILN_EACH_IN_CHUNK(i) _Pragma("omp simd") for (int i = 0; (i) < KILN_BINARY_CHUNK; (i)++)
 
 #if KILN_FLOATING && KILN_HAS_FLOATS
+#    include "binary/cpu/direct.h"
 
 KILN_INLINE const number *TYPED(kiln_read_b)(const kiln_strip *b, int first, number *buffer) {
     if (!KILN_INTEGER_B || kiln_is_floating(b->dtype))
@@ -43,6 +44,8 @@ static void TYPED(kiln_compute)(const kiln_strip strips[KILN_SLOTS], int count,
                                 const kiln_binary_constants *shared) {
     // Copies stay in registers.
     const kiln_binary_constants constants = *shared;
+    if (TYPED(kiln_compute_directly)(strips, count, &constants))
+        return;
     const kiln_strip a_strip = strips[KILN_SLOT_A], b_strip = strips[KILN_SLOT_B],
                      out = strips[KILN_SLOT_OUT];
     for (int first = 0; first < count; first += KILN_BINARY_CHUNK) {

@@ -19,8 +19,8 @@ typedef struct {
     kiln_layout layout;
     kiln_dtype dtypes[KILN_SLOTS];
     int sizes[KILN_SLOTS]; // of elements
-    int rows, columns;
-    bool by_row;
+    int threads, rows, columns;
+    bool by_row, in_place;
     int64_t tiles_across, tiles_down, tiles;
 } tiling;
 
@@ -36,10 +36,40 @@ typedef struct {
 
 // A tile's strips, and the bytes from each to the next.
 typedef struct {
-    kiln_strip first[KILN_SLOTS];
+    kiln_strip next[KILN_SLOTS];
     int64_t advance[KILN_SLOTS];
     int count, length;
 } strips;
+
+// About as many elements as take the time to wake a thread.
+static int64_t elements_per_thread(const kiln_binary_entry *entry) {
+    return entry->costly ? 1024 : 16384;
+}
+
+static bool may_divide_by_zero(const kiln_binary_job *job) {
+    return job->entry->divides && !kiln_is_floating(job->constants.dtype);
+}
+
+// Whether each element is touched just once and where it lies, so that a tile need not fit in L1.
+static bool is_streamed(const tiling *t) {
+    const kiln_loop *loops = t->layout.loops;
+    bool streamed = t->by_row && !t->job->total && !may_divide_by_zero(t->job);
+    for (int slot = 0; slot < t->job->slots; slot++)
+        streamed &= loops[0].strides[slot] == 1 || (slot != KILN_SLOT_OUT && loops[0].strides[slot] == 0);
+    return streamed;
+}
+
+// Fewer tiles take less setting up. Each thread keeps enough of them for the shares to be even.
+static void grow_tile(tiling *t, int element_bytes) {
+    enum { MOST_ELEMENTS = 1 << 20, TILES_PER_THREAD = 16 };
+    const int64_t capacity = kiln_min(t->job->count / t->threads / TILES_PER_THREAD, MOST_ELEMENTS);
+    if (capacity <= TILE_BYTES / element_bytes)
+        return;
+    // A broadcast column takes a chunk of its buffer for each row.
+    const int most_rows = TILE_BYTES / (KILN_BINARY_CHUNK * element_bytes);
+    t->columns = (int)kiln_min(t->layout.loops[0].size, capacity & -KILN_BINARY_CHUNK);
+    t->rows = (int)kiln_min(t->layout.loops[1].size, kiln_min(capacity / t->columns, most_rows));
+}
 
 static void choose_tile(tiling *t, int element_bytes) {
     kiln_layout *layout = &t->layout;
@@ -52,6 +82,8 @@ static void choose_tile(tiling *t, int element_bytes) {
     t->columns = (int)kiln_min(columns, capacity / least_rows & -KILN_BINARY_CHUNK);
     t->rows = (int)kiln_min(rows, capacity / t->columns);
     t->by_row = t->rows == 1 || t->columns >= LONG_ROW;
+    if (is_streamed(t))
+        grow_tile(t, element_bytes);
 
     t->tiles_across = kiln_ceil_div(columns, t->columns);
     t->tiles_down = kiln_ceil_div(rows, t->rows);
@@ -60,6 +92,7 @@ static void choose_tile(tiling *t, int element_bytes) {
 
 static tiling plan_tiles(const kiln_device *device, const kiln_binary_job *job, kiln_fault_log faults) {
     tiling t = {job, job->entry->cpu[device->isa], faults, job->layout};
+    t.threads = kiln_threads_for(device, job->count, elements_per_thread(job->entry));
     int largest = 1;
     for (int slot = 0; slot < job->slots; slot++) {
         const bool is_summed = slot == KILN_SLOT_OUT && job->total; // before it is rounded
@@ -68,6 +101,7 @@ static tiling plan_tiles(const kiln_device *device, const kiln_binary_job *job, 
         largest = (int)kiln_max(largest, t.sizes[slot]);
         if (slot != KILN_SLOT_OUT && !t.layout.data[slot])
             t.layout.data[slot] = (char *)&job->scalars[slot];
+        t.in_place |= slot != KILN_SLOT_OUT && t.layout.data[slot] == t.layout.data[KILN_SLOT_OUT];
     }
     choose_tile(&t, largest);
     return t;
@@ -102,7 +136,7 @@ static bool needs_packing(const tiling *t, const tile *here, int slot) {
 }
 
 static void prepare_strips(const tiling *t, buffers *own, const tile *here, int slot, strips *all) {
-    kiln_strip *strip = &all->first[slot];
+    kiln_strip *strip = &all->next[slot];
     const int64_t size = t->sizes[slot];
     *strip = (kiln_strip){own->packed[slot], t->dtypes[slot]};
     all->advance[slot] = here->columns * size;
@@ -145,11 +179,8 @@ static void report_zero_divisors(const tiling *t, const tile *here, kiln_strip b
 }
 
 // What is left after the whole chunks is filled up to one with copies of its first element.
-static void compute_strip(const tiling *t, const kiln_strip strip[KILN_SLOTS], int length) {
+static void compute_padded_rest(const tiling *t, const kiln_strip strip[KILN_SLOTS], int length) {
     const size_t whole = length & -KILN_BINARY_CHUNK, left = length - whole;
-    t->kernel(strip, (int)whole, &t->job->constants);
-    if (!left)
-        return;
     _Alignas(LINE_BYTES) char chunks[KILN_SLOTS][KILN_BINARY_CHUNK * sizeof(double)];
     kiln_strip padded[KILN_SLOTS] = {{chunks[KILN_SLOT_OUT], strip[KILN_SLOT_OUT].dtype}};
     for (int slot = KILN_SLOT_A; slot < t->job->slots; slot++) {
@@ -165,6 +196,26 @@ static void compute_strip(const tiling *t, const kiln_strip strip[KILN_SLOTS], i
     memcpy((char *)strip[KILN_SLOT_OUT].data + whole * size, chunks[KILN_SLOT_OUT], left * size);
 }
 
+// Computing some elements again is quicker than padding, but needs the operands as they were.
+static void compute_last_chunk(const tiling *t, const kiln_strip strip[KILN_SLOTS], int length) {
+    kiln_strip last[KILN_SLOTS];
+    for (int slot = 0; slot < t->job->slots; slot++) {
+        const int64_t first = strip[slot].repeats ? 0 : length - KILN_BINARY_CHUNK;
+        last[slot] = (kiln_strip){(char *)strip[slot].data + first * t->sizes[slot], strip[slot].dtype};
+    }
+    t->kernel(last, KILN_BINARY_CHUNK, &t->job->constants);
+}
+
+static void compute_strip(const tiling *t, const kiln_strip strip[KILN_SLOTS], int length) {
+    t->kernel(strip, length & -KILN_BINARY_CHUNK, &t->job->constants);
+    if (length % KILN_BINARY_CHUNK == 0)
+        return;
+    if (length < KILN_BINARY_CHUNK || t->in_place)
+        compute_padded_rest(t, strip, length);
+    else
+        compute_last_chunk(t, strip, length);
+}
+
 // Returns the tile's sum in a reduction.
 static double compute_tile(const tiling *t, buffers *own, const tile *here) {
     const kiln_binary_job *job = t->job;
@@ -174,15 +225,12 @@ static double compute_tile(const tiling *t, buffers *own, const tile *here) {
         prepare_strips(t, own, here, slot, &all);
     own->last = *here;
 
-    for (int64_t i = 0; i < all.count; i++) {
-        kiln_strip strip[KILN_SLOTS];
-        for (int slot = 0; slot < job->slots; slot++) {
-            strip[slot] = all.first[slot];
-            strip[slot].data = (char *)strip[slot].data + i * all.advance[slot];
-        }
-        if (job->entry->divides && !kiln_is_floating(job->constants.dtype))
-            report_zero_divisors(t, here, strip[KILN_SLOT_B], (int)i * all.length, all.length);
-        compute_strip(t, strip, all.length);
+    for (int i = 0; i < all.count; i++) {
+        if (may_divide_by_zero(job))
+            report_zero_divisors(t, here, all.next[KILN_SLOT_B], i * all.length, all.length);
+        compute_strip(t, all.next, all.length);
+        for (int slot = 0; slot < job->slots; slot++)
+            all.next[slot].data = (char *)all.next[slot].data + all.advance[slot];
     }
 
     const matrix results = {own->packed[KILN_SLOT_OUT], 1, here->columns};
@@ -205,15 +253,9 @@ static double compute_part(const tiling *t, int part, int parts) {
     return sum;
 }
 
-// About as many elements as take the time to wake a thread.
-static int64_t elements_per_thread(const kiln_binary_entry *entry) {
-    return entry->costly ? 1024 : 16384;
-}
-
 static double compute_all(const kiln_device *device, const kiln_binary_job *job, kiln_fault_log faults) {
     const tiling t = plan_tiles(device, job, faults);
-    const int threads =
-        (int)kiln_min(t.tiles, kiln_threads_for(device, job->count, elements_per_thread(job->entry)));
+    const int threads = (int)kiln_min(t.tiles, t.threads);
     const int parts = job->total ? (int)kiln_min(t.tiles, SUM_PARTS) : threads;
     if (parts == 1)
         return compute_part(&t, 0, 1);

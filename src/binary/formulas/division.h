@@ -15,6 +15,18 @@ HELPER bool TYPED(opposes)(number remainder, number b) {
 
 #else
 
+#    if KILN_BITS == 64 && defined(__AVX512DQ__) && !defined(__cplusplus)
+// Here 64-bit integers convert in vectors. The reciprocal errs low by more than the four roundings can add,
+// so the first estimate falls short by about 2^14 at most, and the second by 1.
+HELPER int64_t quotient_by_reciprocal(int64_t a, int64_t b) {
+    const uint64_t x = a < 0 ? 0 - (uint64_t)a : (uint64_t)a, y = b < 0 ? 0 - (uint64_t)b : (uint64_t)b;
+    const double reciprocal = (1 - 0x1p-50) / (double)y;
+    const uint64_t coarse = (uint64_t)((double)x * reciprocal), left = x - coarse * y;
+    const uint64_t fine = (uint64_t)((double)left * reciprocal), q = coarse + fine + (left - fine * y >= y);
+    return (int64_t)((a ^ b) < 0 ? 0 - q : q);
+}
+#    endif
+
 // C's quotient, but the lowest number divided by -1 wraps. A floating division with bits to spare is as
 // exact, and unlike integer division it is quick and has vectors.
 HELPER number TYPED(quotient)(number a, number b, kiln_dtype dtype) {
@@ -23,6 +35,8 @@ HELPER number TYPED(quotient)(number a, number b, kiln_dtype dtype) {
     const number divisor = b == -1 ? 1 : b;
 #    if KILN_BITS == 32 && !defined(__cplusplus) // Many GPUs are slow at doubles.
     const number q = (number)((double)a / divisor);
+#    elif defined(__AVX512DQ__) && !defined(__cplusplus)
+    const number q = quotient_by_reciprocal(a, divisor);
 #    else
     const number q = a / divisor;
 #    endif

@@ -1,6 +1,7 @@
 KILN_BEGIN([<The CPU kernels>])
 #include "binary/cpu/chunks.h"
 
+#define KILN_HAS_EXCEPTIONS KILN_FLAG(EXCEPT)
 #define KILN_FORMULAS "binary_[<>]KILN_NAME.h"
 #define KILN_AFTER_FORMULAS "binary/cpu/loops.h"
 #include "binary/formulas/instances.h"
