@@ -3,15 +3,21 @@
 enum { OFFSETS_PER_THREAD = 1 << 16 };
 
 // Has its sign bit set if an offset after `begin`, up to `end`, is negative or below the one before it.
-KILN_INLINE uint64_t signs_of(const void *data, kiln_dtype dtype, int64_t begin, int64_t end) {
-    const kiln_array offsets = {(void *)data, 0, dtype};
-    uint64_t signs = 0;
-#pragma omp simd reduction(| : signs)
-    for (int64_t i = begin; i < end; i++) {
-        const uint64_t offset = kiln_integer_at(offsets, i + 1);
-        signs |= offset | (offset - kiln_integer_at(offsets, i));
+static uint64_t signs_of(kiln_array offsets, int64_t begin, int64_t end) {
+    const uint64_t *wide = offsets.data;
+    const uint32_t *narrow = offsets.data;
+    uint64_t wide_signs = 0;
+    uint32_t narrow_signs = 0;
+    if (offsets.dtype == KILN_I64) {
+#pragma omp simd reduction(| : wide_signs)
+        for (int64_t i = begin; i < end; i++)
+            wide_signs |= wide[i + 1] | (wide[i + 1] - wide[i]);
+    } else {
+#pragma omp simd reduction(| : narrow_signs)
+        for (int64_t i = begin; i < end; i++)
+            narrow_signs |= narrow[i + 1] | (narrow[i + 1] - narrow[i]);
     }
-    return signs;
+    return wide_signs | (uint64_t)narrow_signs << 32;
 }
 
 bool kiln_cpu_offsets_are_good(const kiln_embedding *e, const kiln_lookups *lookups) {
@@ -22,8 +28,7 @@ bool kiln_cpu_offsets_are_good(const kiln_embedding *e, const kiln_lookups *look
 #pragma omp parallel for schedule(static) reduction(| : signs) num_threads(threads) if (threads > 1)
     for (int part = 0; part < threads; part++) {
         const int64_t begin = bags * part / threads, end = bags * (part + 1) / threads;
-        signs |= offsets.dtype == KILN_I64 ? signs_of(offsets.data, KILN_I64, begin, end)
-                                           : signs_of(offsets.data, KILN_I32, begin, end);
+        signs |= signs_of(offsets, begin, end);
     }
     if (signs >> 63 == 0 && kiln_bag_start(lookups, bags) <= ids)
         return true;

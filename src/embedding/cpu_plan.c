@@ -87,7 +87,12 @@ static void list_uses(const kiln_lookups *lookups, kiln_slice slice, kiln_stretc
     const int64_t sample = kiln_cpu_bag_holding(lookups, slice, at);
     const uint32_t step = (uint32_t)(slice.output_stride / lookups->unit);
     uint32_t position = (uint32_t)(slice.first_output / lookups->unit + sample * step);
-    for (int64_t bag = slice.first_bag + sample; at < part.end; bag++, position += step) {
+    int64_t bag = slice.first_bag + sample;
+    // Many features have one id in every bag, which needs no inner loop.
+    for (; !terms && at < part.end && kiln_integer_at(offsets, bag + 1) == at + 1;
+         at++, bag++, position += step)
+        uses[next++] = (kiln_use){row_of(lookups, ids, at, rows), position};
+    for (; at < part.end; bag++, position += step) {
         const int64_t end = kiln_min(part.end, kiln_integer_at(offsets, bag + 1));
         if (!terms) {
             for (; at < end; at++)
