@@ -97,7 +97,7 @@ KILN_INLINE bool kiln_pool_tiles(const kiln_cpu_span *span, kiln_reader reader, 
                 }
                 const char *tile = reader.weights + id * reader.row_bytes + skip;
                 const float factor = factors ? factors[at] : 1;
-                KILN_EACH_VECTOR_FROM_LAST (v, tiling)
+                KILN_EACH_VECTOR (v, tiling)
                     sums[v] = kiln_add_scaled(sums[v], factor, kiln_load_tile(tile, dtype, tiling, v));
             }
             if (mean && count > 1)

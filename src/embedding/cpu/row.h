@@ -4,7 +4,9 @@
 #include "embedding/cpu_prefetch.h"
 #include "runtime/vector.h"
 
-// Instructions are spelled out, for the reason that vector.h gives.
+#if KILN_LANES > 4
+#    include <immintrin.h>
+#endif
 
 KILN_INLINE int kiln_real_bytes(kiln_dtype dtype) {
     return dtype == KILN_F32 ? 4 : 2;
@@ -14,26 +16,21 @@ KILN_INLINE int kiln_real_bytes(kiln_dtype dtype) {
 // By the narrowest register that holds them, since a wider one would wait for the next cache line too.
 KILN_INLINE kiln_floats kiln_load_bytes(const void *data, int bytes) {
     const uint64_t mask = (UINT64_C(1) << bytes) - 1;
-    const kiln_floats *from = data;
-    kiln_floats vector;
     if (bytes <= 16)
-        __asm__("vmovdqu8 %1, %x0%{%2%}%{z%}" : "=v"(vector) : "m"(*from), "Yk"(mask));
-    else if (bytes <= 32)
-        __asm__("vmovdqu8 %1, %t0%{%2%}%{z%}" : "=v"(vector) : "m"(*from), "Yk"(mask));
-    else
-        __asm__("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(vector) : "m"(*from), "Yk"(mask));
-    return vector;
+        return (kiln_floats)_mm512_zextsi128_si512(_mm_maskz_loadu_epi8((__mmask16)mask, data));
+    if (bytes <= 32)
+        return (kiln_floats)_mm512_zextsi256_si512(_mm256_maskz_loadu_epi8((__mmask32)mask, data));
+    return (kiln_floats)_mm512_maskz_loadu_epi8(mask, data);
 }
 
 KILN_INLINE void kiln_store_bytes(void *data, int bytes, kiln_floats vector) {
     const uint64_t mask = (UINT64_C(1) << bytes) - 1;
-    kiln_floats *to = data;
     if (bytes <= 16)
-        __asm__("vmovdqu8 %x1, %0%{%2%}" : "+m"(*to) : "v"(vector), "Yk"(mask));
+        _mm_mask_storeu_epi8(data, (__mmask16)mask, _mm512_castsi512_si128((__m512i)vector));
     else if (bytes <= 32)
-        __asm__("vmovdqu8 %t1, %0%{%2%}" : "+m"(*to) : "v"(vector), "Yk"(mask));
+        _mm256_mask_storeu_epi8(data, (__mmask32)mask, _mm512_castsi512_si256((__m512i)vector));
     else
-        __asm__("vmovdqu8 %1, %0%{%2%}" : "+m"(*to) : "v"(vector), "Yk"(mask));
+        _mm512_mask_storeu_epi8(data, mask, (__m512i)vector);
 }
 #endif
 
@@ -63,9 +60,9 @@ KILN_INLINE void kiln_store_few(void *data, kiln_dtype dtype, int count, kiln_fl
     if (dtype != KILN_F32)
         halves = dtype == KILN_F16 ? kiln_narrow_f16(floats) : kiln_narrow_bf16(floats);
 #if KILN_LANES == 16
-    if (dtype != KILN_F32)
-        __asm__("vmovaps %1, %t0" : "=v"(floats) : "v"(halves));
-    kiln_store_bytes(data, count * kiln_real_bytes(dtype), floats);
+    const kiln_floats bytes =
+        dtype == KILN_F32 ? floats : (kiln_floats)_mm512_zextsi256_si512((__m256i)halves);
+    kiln_store_bytes(data, count * kiln_real_bytes(dtype), bytes);
 #else
 #    pragma GCC unroll 8
     for (int lane = 0; lane < KILN_LANES - 1; lane++) {
@@ -85,18 +82,17 @@ KILN_INLINE bool kiln_can_stream(uintptr_t addresses_and_sizes) {
 
 KILN_INLINE void kiln_write_floats(void *data, kiln_dtype dtype, int64_t i, kiln_floats floats, bool stream) {
 #if KILN_LANES > 4
-    if (stream && dtype == KILN_F32) {
-        __asm__("vmovntps %1, %0" : "=m"(*(kiln_floats *)((float *)data + i)) : "v"(floats));
-        return;
-    }
-    if (dtype != KILN_F32) {
-        const kiln_halves halves = dtype == KILN_F16 ? kiln_narrow_f16(floats) : kiln_narrow_bf16(floats);
-        kiln_halves *to = (kiln_halves *)((uint16_t *)data + i);
-        if (stream)
-            __asm__("vmovntps %1, %0" : "=m"(*to) : "v"(halves));
-        else
-            *to = halves;
-        return;
+    if (stream) {
+        kiln_floats bytes = {0};
+        kiln_store_floats(&bytes, dtype, 0, floats);
+        void *to = (char *)data + i * kiln_real_bytes(dtype);
+        switch (KILN_LANES * kiln_real_bytes(dtype)) {
+        case 16: _mm_stream_ps(to, *(const __m128_u *)&bytes); return;
+#    if KILN_LANES == 16
+        case 64: _mm512_stream_ps(to, bytes); return;
+#    endif
+        default: _mm256_stream_ps(to, *(const __m256_u *)&bytes); return;
+        }
     }
 #endif
     kiln_store_floats(data, dtype, i, floats);
@@ -105,7 +101,7 @@ KILN_INLINE void kiln_write_floats(void *data, kiln_dtype dtype, int64_t i, kiln
 KILN_INLINE void kiln_end_stream(bool stream) {
 #if KILN_LANES > 4
     if (stream)
-        __asm__ volatile("sfence" ::: "memory");
+        _mm_sfence();
 #endif
 }
 
@@ -123,15 +119,11 @@ KILN_INLINE void kiln_convert_row(const void *from, kiln_dtype from_dtype, void 
 
 // sum + factor * term, fused where the instruction set can.
 KILN_INLINE kiln_floats kiln_add_scaled(kiln_floats sum, float factor, kiln_floats term) {
-    const kiln_floats factors = factor - (kiln_floats){0};
-#if KILN_LANES > 4 && __has_builtin(__builtin_elementwise_fma)
-    return __builtin_elementwise_fma(factors, term, sum);
-#elif KILN_LANES == 16
-    enum { EVERY_LANE = 0xffff, CURRENT_ROUNDING = 4 };
-    return __builtin_ia32_vfmaddps512_mask(factors, term, sum, EVERY_LANE, CURRENT_ROUNDING);
+#if KILN_LANES == 16
+    return _mm512_fmadd_ps(_mm512_set1_ps(factor), term, sum);
 #elif KILN_LANES == 8
-    return __builtin_ia32_vfmaddps256(factors, term, sum);
+    return _mm256_fmadd_ps(_mm256_set1_ps(factor), term, sum);
 #else
-    return sum + factors * term;
+    return sum + factor * term;
 #endif
 }

@@ -14,17 +14,10 @@ typedef struct {
     int last; // the column of the last vector, within a tile
 } kiln_tiling;
 
-// To compile faster, the baseline has only tiles of 1, 2, 4 or 8 vectors, and overlaps them for other widths.
-#define KILN_HAS_EVERY_TILE (KILN_LANES > 4)
-
 KILN_INLINE int kiln_tile_vectors(int dim) {
     const int64_t vectors = kiln_ceil_div(dim, KILN_LANES);
-    if (dim < KILN_LANES)
-        return 0;
-    if (!KILN_HAS_EVERY_TILE)
-        return 1 << (31 - __builtin_clz((unsigned)kiln_min(vectors, KILN_TILE_VECTORS)));
     if (vectors <= KILN_TILE_VECTORS)
-        return (int)vectors;
+        return dim < KILN_LANES ? 0 : (int)vectors;
     return (int)kiln_ceil_div(vectors, kiln_ceil_div(vectors, KILN_TILE_VECTORS));
 }
 
@@ -39,41 +32,29 @@ KILN_INLINE kiln_tiling kiln_tiling_of(int vectors, int dim) {
         const kiln_tiling tiling = kiln_tiling_of(vectors, dim);                                             \
         statement;                                                                                           \
     } break;
-#if KILN_HAS_EVERY_TILE
-#    define KILN_OTHER_TILING_CASES(dim, statement)                                                          \
-        KILN_TILING_CASE(3, dim, statement)                                                                  \
-        KILN_TILING_CASE(5, dim, statement)                                                                  \
-        KILN_TILING_CASE(6, dim, statement)                                                                  \
-        KILN_TILING_CASE(7, dim, statement)
-#else
-#    define KILN_OTHER_TILING_CASES(dim, statement)
-#endif
 #define KILN_WITH_TILING(dim, statement)                                                                     \
     switch (kiln_tile_vectors(dim)) {                                                                        \
         KILN_TILING_CASE(0, dim, statement)                                                                  \
         KILN_TILING_CASE(1, dim, statement)                                                                  \
         KILN_TILING_CASE(2, dim, statement)                                                                  \
+        KILN_TILING_CASE(3, dim, statement)                                                                  \
         KILN_TILING_CASE(4, dim, statement)                                                                  \
-        KILN_OTHER_TILING_CASES(dim, statement)                                                              \
+        KILN_TILING_CASE(5, dim, statement)                                                                  \
+        KILN_TILING_CASE(6, dim, statement)                                                                  \
+        KILN_TILING_CASE(7, dim, statement)                                                                  \
     default: KILN_TILING_CASE(KILN_TILE_VECTORS, dim, statement)                                             \
     }
 
 // The column of the tile after the one at `column`, or 0 after the last.
 KILN_INLINE int kiln_next_tile(kiln_tiling tiling, int column) {
     const int width = tiling.vectors * KILN_LANES;
-    const bool always_whole_row = tiling.vectors <= (KILN_HAS_EVERY_TILE ? KILN_TILE_VECTORS / 2 : 0);
-    if (always_whole_row || column + width >= tiling.dim)
+    if (tiling.vectors <= KILN_TILE_VECTORS / 2 || column + width >= tiling.dim)
         return 0;
     return (int)kiln_min(column + width, tiling.dim - width);
 }
 
 #define KILN_EACH_VECTOR(v, tiling)                                                                          \
     _Pragma("GCC unroll 16") for (int v = 0; v < (tiling).vectors + !(tiling).vectors; v++)
-
-// For pooling rows, whose fetch is already under way. In rising order, dlrm's forward took a tenth longer on
-// Zen 5.
-#define KILN_EACH_VECTOR_FROM_LAST(v, tiling)                                                                \
-    _Pragma("GCC unroll 16") for (int v = (tiling).vectors - !!(tiling).vectors; v >= 0; v--)
 
 KILN_INLINE int kiln_vector_column(kiln_tiling tiling, int v) {
     return v + 1 < tiling.vectors ? v * KILN_LANES : tiling.last;
