@@ -171,3 +171,19 @@ TEST(embedding_partial_sums_stay_within_their_room) {
     CHECK_OK(run_gradient(f, b, &list));
     verify_list(f, &list, 0, expected_sums(f, &b, 1));
 }
+
+// Bags this long are shared by several lanes, whose positions wrapped around when the bag began at -1.
+TEST(embedding_a_long_bag_that_begins_just_below_zero_is_left_alone) {
+    enum { IDS = 200 };
+    const fixture *f =
+        fixture_create(t, &(model_spec){TABLES({4, 4}), .pooling = KILN_MEAN, .optimizer = "sgd"});
+    const host_batch host = {
+        .ids = test_memory(t, IDS, sizeof(int64_t)), .id_count = IDS, OFFSETS(0, -1, IDS)};
+    const test_batch *b = upload_batch(f, host, (batch_types){0});
+    const snapshot before = take_snapshot(f);
+    verify_bad_data(f, run_backward(f, b));
+    verify_fault(f, KILN_FAULT_OFFSET, (kiln_fault){1, 1, -1});
+    verify_bad_data(f, run_weights_gradient(f, b, fixture_array(f, KILN_F32, IDS, NULL)));
+    verify_fault(f, KILN_FAULT_OFFSET, (kiln_fault){1, 1, -1});
+    verify_same_bits(f, &before);
+}

@@ -110,9 +110,10 @@ KILN_DEVICE bool each_bag(const kiln_lookups &lookups, int lanes, int64_t team, 
         const int64_t begin = offset_at(lookups, safe_index), end = offset_at(lookups, safe_index + 1);
         const bool is_bad = begin < 0 || kiln_offset_is_bad(end, begin, lookups.ids.count);
         met_bad_offset |= is_bad;
-        const Bag own = {(uint32_t)safe_index, (uint32_t)begin,
-                         (uint32_t)(is_bad || index != safe_index ? begin : end), lanes,
-                         note_for((uint32_t)safe_index)};
+        // An empty range must lie within the ids too, or a lane's first position could wrap around into it.
+        const bool is_skipped = is_bad || index != safe_index;
+        const Bag own = {(uint32_t)safe_index, is_skipped ? 0 : (uint32_t)begin,
+                         is_skipped ? 0 : (uint32_t)end, lanes, note_for((uint32_t)safe_index)};
         const bool is_long = own.end - own.begin > 24u * lanes;
         Bag bag = {own.index, own.begin, is_long ? own.begin : own.end, lanes, own.note};
 #pragma unroll 1
