@@ -51,7 +51,8 @@ KILN_INLINE kiln_halves kiln_narrow_f16(kiln_floats floats) {
 #else
     // kiln_float_to_f16, likewise.
     const kiln_ints bits = (kiln_ints)floats, magnitude = bits & 0x7fffffff;
-    const kiln_ints normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const kiln_words word = (kiln_words)magnitude; // the lanes that are not picked may wrap
+    const kiln_ints normal = (kiln_ints)((word - 0x38000000 + 0xfff + (word >> 13 & 1)) >> 13);
     const kiln_ints subnormal = (kiln_ints)((kiln_floats)magnitude + 0.5f) - (int32_t)kiln_bits_of(0.5f);
     const kiln_ints finite = kiln_pick(magnitude < 0x38800000, subnormal, normal);
     const kiln_ints beyond = 0x7c00 | ((magnitude > 0x7f800000) & 0x200);
